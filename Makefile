@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+TORCH := torch==2.13.0
+
+.PHONY: demo test lint format schema pins
+
+demo: $(VENV)/runtime.done
+	$(BIN)/snakemake --cores 2
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: $(VENV)/test.done
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint --directory $(VENV)/lint
+
+format: $(VENV)/test.done
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/snakefmt Snakefile workflow
+
+schema: $(VENV)/runtime.done
+	$(BIN)/python -m shardmill.config.model > workflow/schemas/config.schema.json
+
+$(VENV)/runtime.done: envs/requirements.txt pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Shardmill needs Python 3.11+")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --no-deps --requirement envs/requirements.txt
+	$(PIP) --no-deps --editable .
+	touch $@
+
+# torch is installed apart, so that each platform gets its own build with what that build needs.
+$(VENV)/test.done: envs/requirements-test.txt $(VENV)/runtime.done
+	$(PIP) --no-deps --requirement envs/requirements-test.txt
+	$(PIP) $(TORCH)
+	touch $@
+
+# Needs uv. Add UPGRADE=--upgrade to move to the newest releases.
+COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
+	--no-header $(UPGRADE)
+pins:
+	$(COMPILE) --output-file envs/requirements.txt
+	$(COMPILE) --all-extras --group test --constraints envs/requirements.txt \
+		--excludes envs/unpinned.txt --output-file envs/requirements-test.txt

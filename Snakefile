@@ -1,0 +1,17 @@
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+include: "workflow/rules/common.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        MANIFEST,
+
+
+include: "workflow/rules/plan.smk"
+include: "workflow/rules/tokenize.smk"
+include: "workflow/rules/manifest.smk"

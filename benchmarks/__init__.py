@@ -1,0 +1,1 @@
+"""Shardmill beside its peers. `python -m benchmarks --help` lists the suites."""

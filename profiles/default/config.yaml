@@ -1,0 +1,5 @@
+# Snakemake applies this profile to every run, also beside --profile.
+rerun-triggers: [mtime]  # receipts decide what is stale
+rerun-incomplete: true
+scheduler: greedy
+scheduler-subsample: 100  # without it, each scheduling round looks at every ready job

@@ -1,0 +1,57 @@
+"""`shardmill clean`: results that Shardmill wrote and that the config no longer asks for."""
+
+import glob
+import os
+
+from shardmill.cli.options import build_parser, enter_build
+from shardmill.config.model import Config
+from shardmill.errors import ShardmillError
+from shardmill.jobs.claims import Claims, find_claims, remove_empty_folders, remove_files
+from shardmill.jobs.receipt import find_receipt
+from shardmill.manifest import MANIFEST_JOB
+from shardmill.paths import MANIFEST, STATE, TOKENS_MANIFEST
+from shardmill.sources.listing import list_shards
+from shardmill.sources.vanished import orphaned_claims
+
+
+def main(arguments: list[str]) -> None:
+    parser = build_parser("clean")
+    parser.add_argument("--delete", action="store_true", help="remove them")
+    options = parser.parse_args(arguments)
+    unwanted = _unwanted(enter_build(options))
+    files = [path for claims in unwanted for path in claims.files()]
+    shown = [path for path in files if not path.startswith(STATE)]
+    amount = f"{len(shown):,} file(s), {sum(map(os.path.getsize, files)) / 1e6:,.1f} MB"
+    if options.delete and glob.glob(".snakemake/locks/*"):
+        raise ShardmillError(
+            "a build is running in this folder. If it was killed, run `shardmill run --unlock`."
+        )
+    print(*shown, sep="\n", end="\n" * bool(shown))
+    if not unwanted:
+        print("Nothing to clean.")
+    elif not options.delete:
+        print(f"{amount}. Add --delete to remove them.")
+    else:
+        manifest = find_receipt(MANIFEST_JOB)
+        if manifest and {claims.job_id for claims in unwanted}.intersection(manifest.needs):
+            remove_files([MANIFEST, TOKENS_MANIFEST])  # they list what is about to go
+        for claims in unwanted:
+            claims.retire()
+        remove_empty_folders(files)
+        print(f"Removed {amount}.")
+
+
+def _unwanted(config: Config) -> list[Claims]:
+    def is_named(claims: Claims) -> bool:
+        section, name = claims.entry.split("/")
+        if section == "build":
+            return name != "tokenizer" or bool(config.sources)
+        entry = getattr(config, section).get(name)
+        if entry and claims.job_id.startswith("tokenize/"):
+            return bool(entry.tokenize)
+        return entry is not None
+
+    unwanted = {claims for claims in find_claims() if not is_named(claims)}
+    for name, source in config.sources.items():
+        unwanted.update(orphaned_claims(name, list_shards(name, source, missing_ok=True)))
+    return sorted(unwanted)

@@ -1,0 +1,1 @@
+"""The typed config: one module per section, joined in `model`."""

@@ -1,0 +1,115 @@
+"""Find the config, check it, and word what is wrong with it."""
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from shardmill.config.model import Config
+from shardmill.errors import ShardmillError
+from shardmill.jobs.job import digest
+from shardmill.jobs.planfile import earlier_settings
+from shardmill.paths import DEFAULT_CONFIG, RECEIPTS, workflow_root
+
+# Origins of a config that the user did not name.
+IMPLIED = f"the default {DEFAULT_CONFIG}"
+DEMO = "the demo"
+
+
+class _NoDuplicateKeys(yaml.SafeLoader):
+    """YAML keeps the last of two equal keys, which would silently lose a source."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"`{key.value}` is given twice", key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_config_files(paths: Sequence[str | Path]) -> dict[str, Any]:
+    """Later files override earlier ones key by key, as with Snakemake's --configfile."""
+    values: dict[str, Any] = {}
+    for path in paths:
+        try:
+            text = Path(path).read_bytes()
+            # JSON may be indented with tabs, which YAML forbids.
+            text = text.expandtabs() if str(path).endswith(".json") else text
+            loaded = yaml.load(text, _NoDuplicateKeys) or {}
+        except (OSError, yaml.YAMLError) as error:
+            raise ShardmillError(f"cannot read the config {path}: {error}") from None
+        if not isinstance(loaded, dict):
+            raise ShardmillError(f"{path} must hold keys such as `tokenizer:` and `sources:`")
+        values = _merged(values, loaded)
+    return values
+
+
+def resolve_config(values: Mapping[str, Any], files: Sequence[str | Path]) -> tuple[Config, str]:
+    """The config to build, and where it came from. `values` is what Snakemake has read."""
+    if files or values.keys() & {"sources", "exports"}:
+        read_config_files(files)  # for its checks
+        origin = " ".join(os.path.relpath(path) for path in files) or "the given settings"
+    elif os.path.exists(DEFAULT_CONFIG):
+        values, origin = _merged(read_config_files([DEFAULT_CONFIG]), values), IMPLIED
+    else:
+        values, origin = _merged(_demo_config(), values), DEMO
+    config = check_config(values, origin)
+    if origin in (IMPLIED, DEMO):
+        _refuse_forgotten_config(config, origin)
+    return config, origin
+
+
+def _refuse_forgotten_config(config: Config, origin: str) -> None:
+    earlier = earlier_settings()
+    if earlier is None or not os.path.isdir(RECEIPTS):
+        return
+    harmless = (DEMO, IMPLIED, DEFAULT_CONFIG) if origin == IMPLIED else (DEMO,)
+    if earlier.origin not in harmless and earlier.config_digest != digest(config.model_dump()):
+        raise ShardmillError(
+            f"results/ was built from {earlier.origin}, but no --configfile was given, so this "
+            f"command would use {origin} on it. Pass --configfile, or another --directory."
+        )
+
+
+def check_config(values: Mapping[str, Any], origin: str) -> Config:
+    # A section whose entries are all commented out reads as null.
+    present = {k: v for k, v in values.items() if v is not None or k not in Config.model_fields}
+    try:
+        return Config.model_validate(present)
+    except ValidationError as error:
+        problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
+        raise ShardmillError(f"in {origin}:{problems}") from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        cause = "this key is required"
+    elif problem["type"] in ("model_type", "dict_type"):
+        cause = f"expected keys and values, not {problem['input']!r}"
+    else:
+        cause = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
+    return f"{place}: {cause}" if place else cause
+
+
+def _demo_config() -> dict[str, Any]:
+    """The demo, reading its corpus from where Shardmill is installed."""
+    values = read_config_files([workflow_root() / DEFAULT_CONFIG])
+    for source in values["sources"].values():
+        source["files"] = os.path.join(glob.escape(str(workflow_root())), source["files"])
+    return values
+
+
+def _merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in update.items():
+        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merged(merged[key], value) if nested else value
+    return merged

@@ -1,0 +1,50 @@
+"""The `tokenizer` and `validation` sections."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from shardmill.config.base import Section
+
+
+class TokenizerConfig(Section):
+    name: str = Field(min_length=1)
+    """A Hub id, a folder, or a tokenizer.json."""
+    revision: str | None = None
+    """The branch, tag or commit of a Hub id."""
+    bos: bool | str = "auto"
+    """The token before each document: auto (as the tokenizer does), true, false, or a token."""
+    eos: bool | str = True
+    """The token after each document: true, false, or a token."""
+    parse_special_tokens: bool = False
+    """Whether a special token's text inside a document becomes that token."""
+    engine: Literal["auto", "tokenizers"] = "auto"
+    """auto uses a faster engine where it is shown to give the same ids."""
+    trust_remote_code: bool = False
+    """Let transformers run a model's own code to convert a tokenizer with no tokenizer.json."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_alone(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @field_validator("bos", "eos")
+    @classmethod
+    def _quoted_boolean(cls, value: bool | str) -> bool | str:
+        # Nested --config values arrive as text.
+        return {"true": True, "false": False}.get(str(value).lower(), value)
+
+
+class ValidationConfig(Section):
+    fraction: float | None = Field(None, ge=0, lt=1)
+    """The share of documents held out, chosen by a hash of the text. 0 for none."""
+    every: int | None = Field(None, ge=2)
+    """Hold out rows N, 2N, ... of each file instead."""
+
+    @model_validator(mode="after")
+    def _one_method(self) -> Self:
+        if self.fraction is not None and self.every is not None:
+            raise ValueError("give `fraction` or `every`, not both")
+        if self.fraction is None and self.every is None:
+            self.fraction = 0.005
+        return self

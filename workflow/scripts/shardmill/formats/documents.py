@@ -1,0 +1,35 @@
+"""A batch of tokenized documents as two flat arrays, with no Python object per token."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Documents(NamedTuple):
+    ids: NDArray[Any]  # every document's ids, end to end
+    lengths: NDArray[np.int64]
+
+    def select(self, wanted: NDArray[np.bool_]) -> "Documents":
+        if wanted.all():
+            return self
+        if not wanted.any():
+            return Documents(self.ids[:0], self.lengths[:0])
+        return Documents(self.ids[np.repeat(wanted, self.lengths)], self.lengths[wanted])
+
+    def framed(self, bos: Sequence[int], eos: Sequence[int], dtype: str) -> "Documents":
+        """Each document between `bos` and `eos`, as `dtype`."""
+        lengths = self.lengths + len(bos) + len(eos)
+        ends = np.cumsum(lengths)
+        ids = np.empty(lengths.sum(), dtype)
+        is_text = np.ones(len(ids), bool)
+        for starts, tokens in ((ends - lengths, bos), (ends - len(eos), eos)):
+            for offset, token in enumerate(tokens):
+                ids[starts + offset] = token
+                is_text[starts + offset] = False
+        ids[is_text] = self.ids.astype(dtype, copy=False)
+        return Documents(ids, lengths)
+
+    def each(self) -> list[NDArray[Any]]:
+        return np.split(self.ids, np.cumsum(self.lengths))[:-1]

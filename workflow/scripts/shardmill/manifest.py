@@ -1,0 +1,104 @@
+"""The last job: fold every receipt into the manifests, and print what was built."""
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from shardmill.errors import ShardmillError
+from shardmill.jobs.job import Job
+from shardmill.jobs.plan import Plan
+from shardmill.jobs.planfile import planned_jobs
+from shardmill.jobs.receipt import Receipt, load_receipt, upstream_digest
+from shardmill.jobs.run import Run
+from shardmill.paths import MANIFEST, RESULTS, STATE, TOKENS_MANIFEST
+from shardmill.tokens.ledger import source_ledger, sources_table, token_totals
+
+FORMAT_VERSION = 1
+MANIFEST_JOB = "manifest/all"
+
+
+class ManifestSpec(msgspec.Struct):
+    config: dict[str, Any]
+
+
+def add_job(plan: Plan, config: dict[str, Any]) -> None:
+    plan.add(
+        Job(
+            rule="manifest",
+            key="all",
+            entry="build/manifest",
+            title=f"Write {MANIFEST}",
+            step=f"{__name__}:write_manifests",
+            spec=ManifestSpec(config),
+            version=1,
+            needs=[job.id for job in plan.jobs.values() if not job.swept_later],
+            closes=True,
+            mem_mb=500 + len(plan.jobs) // 50,
+            minutes=10 + len(plan.jobs) // 2000,
+        )
+    )
+
+
+def write_manifests(spec: ManifestSpec, run: Run) -> dict[str, Any]:
+    jobs = [job for job in planned_jobs() if job.id != run.job.id]
+    receipts = {job.id: load_receipt(job.id) for job in jobs}
+    _require_consistent(jobs, receipts)
+
+    shards: dict[str, list[Receipt]] = defaultdict(list)
+    for job in jobs:
+        if job.rule == "tokenize":
+            shards[job.entry.removeprefix("sources/")].append(receipts[job.id])
+    sources = {name: source_ledger(name, shards[name]) for name in sorted(shards)}
+
+    manifest: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "config": spec.config,
+        "tokenizer": next((receipts[j.id].stats for j in jobs if j.rule == "freeze"), None),
+        "versions": _library_versions(list(receipts.values())),
+        "sources": sources,
+    }
+    # A closing job's stats hold its entry's `ledger`, and a `summary` for the console.
+    summaries = [sources_table(sources)] if sources else []
+    for job in jobs:
+        if job.closes:
+            section, name = job.entry.split("/")
+            manifest.setdefault(section, {})[name] = receipts[job.id].stats["ledger"]
+            summaries.append(receipts[job.id].stats["summary"])
+
+    if sources:
+        run.write(TOKENS_MANIFEST, _pretty(token_totals(sources)))
+    files = [receipts[job.id].files for job in jobs if not job.scratch] + [run.finish_files()]
+    manifest["files"] = {
+        path.removeprefix(f"{RESULTS}/"): record
+        for written in files
+        for path, record in written.items()
+        if not path.startswith(STATE)
+    }
+    run.write(MANIFEST, _pretty(manifest))
+    run.say("\n" + "\n\n".join(summaries) + "\n")
+    return {}
+
+
+def _require_consistent(jobs: list[Job], receipts: dict[str, Receipt]) -> None:
+    for job in jobs:
+        receipt = receipts[job.id]
+        upstream = upstream_digest(receipts[need] for need in job.needs)
+        if (receipt.settings, receipt.upstream) != (job.settings_digest(), upstream):
+            raise ShardmillError(
+                f'"{job.title}" is out of date, because an earlier step gave a new result. '
+                "Run again to rebuild it."
+            )
+
+
+def _library_versions(receipts: list[Receipt]) -> dict[str, str]:
+    """A build that was resumed after an upgrade lists each version that made a part of it."""
+    used: dict[str, set[str]] = defaultdict(set)
+    for receipt in receipts:
+        for library, version in receipt.versions.items():
+            used[library].add(version)
+    return {library: ", ".join(sorted(versions)) for library, versions in used.items()}
+
+
+def _pretty(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=1) + b"\n"

@@ -1,0 +1,1 @@
+"""Sources: which files they are, and how their rows become text."""

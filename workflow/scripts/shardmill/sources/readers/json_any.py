@@ -1,0 +1,126 @@
+"""A .json file: JSON lines, one array of rows, or indented objects one after another."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from shardmill.sources.readers import (
+    BATCH_BYTES,
+    MAX_ROW_BYTES,
+    Bad,
+    Rows,
+    UnreadableError,
+    json_lines,
+    pick,
+    too_long,
+)
+from shardmill.sources.shard import Shard
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+# A value that the window cuts fails within this many characters of the cut, unless it is a string.
+_LONGEST_LITERAL = 16
+
+
+def read(file: io.BufferedReader, shard: Shard) -> Iterator[Rows]:
+    start = file.peek().removeprefix(codecs.BOM_UTF8).lstrip()
+    if not re.match(rb"\[|\{[ \t]*[\r\n]", start):
+        yield from json_lines.read(file, shard)
+        return
+    values: list[Any] = []
+    lines: list[int] = []
+    size = 0
+    for row, line, length in _Window(file).rows():
+        # An array may hold the documents themselves.
+        values.append(row if isinstance(row, str | Bad | None) else pick(row, shard.field))
+        lines.append(line)
+        size += length + 32
+        if size >= BATCH_BYTES:
+            yield Rows(values, lines.__getitem__)
+            values, lines, size = [], [], 0
+    yield Rows(values, lines.__getitem__)
+
+
+class _Window:
+    """Parse one value at a time from a window that slides over the file."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file = file
+        self._decode = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape").decode
+        self._parse = json.JSONDecoder(parse_int=float).raw_decode
+        self._text = ""
+        self._position = 0
+        self._line = 1
+        self._has_bad_bytes = False
+
+    def rows(self) -> Iterator[tuple[Any, int, int]]:
+        """Yield each row with its first line and its length."""
+        if not self._take("["):
+            while self._peek():
+                yield self._value()
+            return
+        if not self._take("]"):
+            yield self._value()
+            while self._take(","):
+                yield self._value()
+            if not self._take("]"):
+                raise self._broken("expected `,` or `]`")
+        if self._peek():
+            raise self._broken("more follows the array")
+
+    def _value(self) -> tuple[Any, int, int]:
+        self._peek()
+        while True:
+            try:
+                row, end = self._parse(self._text, self._position)
+                if end + _LONGEST_LITERAL < len(self._text) or not self._extend():
+                    break
+            except json.JSONDecodeError as error:
+                at_cut = error.pos + _LONGEST_LITERAL >= len(self._text)
+                if not ((at_cut or error.msg.startswith("Unterminated")) and self._extend()):
+                    self._move_to(error.pos)
+                    raise self._broken(error.msg.removesuffix(" at")) from None
+            except RecursionError:
+                raise self._broken("nested too deeply") from None
+        if self._has_bad_bytes and _UNDECODED.search(self._text, self._position, end):
+            row = Bad("invalid UTF-8 (save the file as UTF-8)")
+        line, length = self._line, end - self._position
+        self._move_to(end)
+        return row, line, length
+
+    def _peek(self) -> str:
+        """Skip white space; return the next character, or nothing at the end of the file."""
+        while True:
+            self._move_to(_SPACE.match(self._text, self._position).end())  # type: ignore[union-attr]
+            if self._position < len(self._text) or not self._extend():
+                return self._text[self._position : self._position + 1]
+
+    def _take(self, character: str) -> bool:
+        found = self._peek() == character
+        self._position += found
+        return found
+
+    def _move_to(self, position: int) -> None:
+        self._line += self._text.count("\n", self._position, position)
+        self._position = position
+
+    def _extend(self) -> bool:
+        held = len(self._text) - self._position
+        if held > MAX_ROW_BYTES:
+            raise too_long(self._line)
+        block = self._file.read(max(BATCH_BYTES, held))  # doubling keeps a long row linear
+        more = self._decode(block, not block)
+        if not (block or more):
+            return False
+        try:
+            more.encode()
+        except UnicodeEncodeError:
+            self._has_bad_bytes = True
+        self._text, self._position = self._text[self._position :] + more, 0
+        return True
+
+    def _broken(self, cause: str) -> UnreadableError:
+        return UnreadableError(f"broken JSON at line {self._line:,} ({cause})")

@@ -1,0 +1,31 @@
+"""Cut a stream into batches of whole lines, for the readers that have a row on each line."""
+
+import io
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from shardmill.sources.readers import BATCH_BYTES, MAX_ROW_BYTES, Rows, too_long
+
+_BLANK = b" \t\r\n\xef\xbb\xbf"  # with the bytes of a byte-order mark
+# A row costs some hundred bytes of Python objects, however short it is.
+_BATCH_LINES = 1 << 16
+
+
+def line_batches(file: BinaryIO) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield the number of a batch's first line, and its lines with their endings."""
+    number = 1
+    while block := file.read(BATCH_BYTES):
+        lines = io.BytesIO(block).readlines()
+        if not block.endswith(b"\n"):
+            lines[-1] += file.readline(MAX_ROW_BYTES)
+            if len(lines[-1]) > MAX_ROW_BYTES:
+                raise too_long(number + len(lines) - 1)
+        for start in range(0, len(lines), _BATCH_LINES):
+            yield number + start, lines[start : start + _BATCH_LINES]
+        number += len(lines)
+
+
+def parse_each(first: int, lines: list[bytes], parse: Callable[[bytes], object]) -> Rows:
+    """A row for each line that is not blank."""
+    numbers = [first + i for i, line in enumerate(lines) if line.lstrip(_BLANK)]
+    return Rows([parse(lines[number - first]) for number in numbers], numbers.__getitem__)

@@ -1,0 +1,30 @@
+"""Parquet, a page at a time, so that one huge row group needs no more memory than a small one."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardmill.sources.readers import BATCH_BYTES, Rows, UnreadableError
+from shardmill.sources.readers.columns import STEP_ROWS, column_path, rows_of
+from shardmill.sources.shard import Shard
+
+
+def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
+    try:
+        parquet = pq.ParquetFile(
+            file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
+        path = column_path(parquet.schema_arrow, shard.field)
+        yield from rows_of(_batches(parquet, shard.field), path)
+    except pa.ArrowException as error:
+        raise UnreadableError(f"not a whole parquet file ({error})") from None
+
+
+def _batches(parquet: pq.ParquetFile, field: str) -> Iterator[pa.RecordBatch]:
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
+        rows = max(1, min(STEP_ROWS, BATCH_BYTES // row_bytes))
+        yield from parquet.iter_batches(rows, [number], [field], use_threads=False)

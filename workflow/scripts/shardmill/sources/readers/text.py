@@ -1,0 +1,25 @@
+"""Text files: the whole file is a document, or each line is."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from shardmill.sources.readers import MAX_ROW_BYTES, Bad, Rows, decode, too_long
+from shardmill.sources.readers.lines import line_batches, parse_each
+from shardmill.sources.shard import Shard
+
+
+def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
+    if shard.per_line:
+        for first, lines in line_batches(file):
+            yield parse_each(first, lines, lambda line: decode(line.rstrip(b"\r\n")))
+        return
+    raw = file.read(MAX_ROW_BYTES + 1)
+    if len(raw) > MAX_ROW_BYTES:
+        raise too_long(1)
+    text = decode(raw.replace(b"\r\n", b"\n"))
+    line = 1 if not isinstance(text, Bad) else _first_undecodable_line(raw)
+    yield Rows([text], lambda _: line)
+
+
+def _first_undecodable_line(raw: bytes) -> int:
+    return next(n for n, line in enumerate(raw.split(b"\n"), 1) if isinstance(decode(line), Bad))

@@ -1,0 +1,1 @@
+"""The tokenizer: frozen once, checked against `tokenizers`, then used by every job."""

@@ -1,0 +1,47 @@
+"""Edits to a parsed tokenizer.json."""
+
+from collections.abc import Collection
+from typing import Any
+
+Definition = dict[str, Any]
+
+
+def for_whole_documents(definition: Definition) -> Definition:
+    """Without truncation, padding and BPE dropout, which would cut or randomize documents."""
+    changes: Definition = {key: None for key in ("truncation", "padding") if definition.get(key)}
+    if definition["model"].get("dropout") is not None:
+        changes["model"] = definition["model"] | {"dropout": None}
+    return definition | changes
+
+
+def with_special(definition: Definition, tokens: Collection[str]) -> Definition:
+    """With these added tokens marked special, so that their text in a document stays text."""
+    added = definition.get("added_tokens", [])
+    marked = [token | {"special": True} if token["content"] in tokens else token for token in added]
+    return definition if marked == added else definition | {"added_tokens": marked}
+
+
+def without_pieces(definition: Definition, tokens: Collection[str]) -> Definition:
+    """With a model that cannot spell these special tokens. Every other id stays as it is.
+
+    T5's model has `</s>` among its ordinary pieces, so the text "</s>" would end a document even
+    with special tokens turned off.
+    """
+    if not tokens:
+        return definition
+    model = dict(definition["model"])
+    unspellable = {token: f"\U0010ffff \U0010fffe{token}" for token in tokens}
+    if isinstance(model["vocab"], list):
+        model["vocab"] = [[unspellable.get(piece, piece), score] for piece, score in model["vocab"]]
+    else:
+        model["vocab"] = {unspellable.get(piece, piece): i for piece, i in model["vocab"].items()}
+    if "merges" in model:
+        pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
+        model["merges"] = [p for p in pairs if unspellable.keys().isdisjoint([*p, "".join(p)])]
+    added = [token for token in definition["added_tokens"] if token["content"] not in tokens]
+    return definition | {"model": model, "added_tokens": added}
+
+
+def highest_model_id(definition: Definition) -> int:
+    vocab = definition["model"]["vocab"]
+    return len(vocab) - 1 if isinstance(vocab, list) else int(max(vocab.values(), default=0))

@@ -1,0 +1,78 @@
+"""Which ids go before and after each document."""
+
+import json
+from typing import Any, NamedTuple
+
+from tokenizers import Tokenizer
+
+from shardmill.errors import ShardmillError, some
+
+# For a bare tokenizer.json. Tokens that end a chat turn are left out: they are not document ends.
+_USUAL = {
+    "bos": {"<s>", "<bos>", "[BOS]", "<|bos|>", "<|begin_of_text|>", "<|startoftext|>"},
+    "eos": {"</s>", "<eos>", "[EOS]", "<|eos|>", "<|end_of_text|>", "<|endoftext|>"},
+}
+
+
+class Framing(NamedTuple):
+    bos_ids: list[int]
+    eos_ids: list[int]
+    own_special_count: int
+
+
+def choose_framing(
+    tokenizer: Tokenizer, files: dict[str, bytes], bos: bool | str, eos: bool | str
+) -> Framing:
+    own_bos, own_eos = _added_by_tokenizer(tokenizer)
+    if bos == "auto":
+        bos = bool(own_bos or _settings(files, "tokenizer_config.json").get("add_bos_token"))
+
+    def ids(role: str, setting: bool | str, own: list[int]) -> list[int]:
+        if isinstance(setting, bool):
+            return (own or [_declared(tokenizer, files, role)]) if setting else []
+        if (token_id := tokenizer.token_to_id(setting)) is None:
+            raise _error(tokenizer, f"`tokenizer.{role}` is {setting!r}, which is not a token")
+        return [token_id]
+
+    return Framing(ids("bos", bos, own_bos), ids("eos", eos, own_eos), len(own_bos + own_eos))
+
+
+def special_tokens(tokenizer: Tokenizer) -> dict[str, int]:
+    added = sorted(tokenizer.get_added_tokens_decoder().items())
+    return {token.content: token_id for token_id, token in added if token.special}
+
+
+def _added_by_tokenizer(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    # An added token is the one text that is sure to give an id, whatever the vocabulary.
+    encoding = tokenizer.encode(" ".join(["a", *list(special_tokens(tokenizer))[:1]]))
+    text = [i for i, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
+    return (encoding.ids[: text[0]], encoding.ids[text[-1] + 1 :]) if text else ([], [])
+
+
+def _declared(tokenizer: Tokenizer, files: dict[str, bytes], role: str) -> int:
+    for file in ("tokenizer_config.json", "special_tokens_map.json"):
+        token = _settings(files, file).get(f"{role}_token")
+        token = token.get("content") if isinstance(token, dict) else token
+        if token and (token_id := tokenizer.token_to_id(token)) is not None:
+            return int(token_id)
+    token_id = _settings(files, "config.json").get(f"{role}_token_id")
+    specials = special_tokens(tokenizer)
+    if token_id in specials.values():
+        return int(token_id)
+    usual = [token_id for token, token_id in specials.items() if token in _USUAL[role]]
+    if len(usual) != 1:
+        problem = f"cannot tell the tokenizer's {role.upper()}. Name it in `tokenizer.{role}`"
+        raise _error(tokenizer, f"{problem}, or set that to false")
+    return usual[0]
+
+
+def _settings(files: dict[str, bytes], name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(files.get(name, b"{}")))
+    except (ValueError, TypeError) as error:
+        raise ShardmillError(f"the tokenizer's {name} is broken: {error}") from None
+
+
+def _error(tokenizer: Tokenizer, problem: str) -> ShardmillError:
+    listed = some(list(special_tokens(tokenizer)), 30) or "none"
+    return ShardmillError(f"{problem}. Its special tokens are: {listed}")

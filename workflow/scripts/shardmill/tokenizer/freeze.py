@@ -1,0 +1,113 @@
+"""The job that writes results/tokenizer/, after which no job needs the network for it."""
+
+import hashlib
+import os
+from typing import Any
+
+import msgspec
+import tokenizers
+from tokenizers import Tokenizer
+
+from shardmill.errors import ShardmillError
+from shardmill.jobs.run import Run
+from shardmill.paths import TOKENIZER
+from shardmill.sources.read import ShardReader
+from shardmill.sources.shard import Shard
+from shardmill.tokenizer import definition as edits
+from shardmill.tokenizer.agreement import Verdict, judge_fast_engine
+from shardmill.tokenizer.definition import Definition
+from shardmill.tokenizer.encoder import sample_of
+from shardmill.tokenizer.engines import reference_engine
+from shardmill.tokenizer.files import MAIN, get_published
+from shardmill.tokenizer.framing import choose_framing, special_tokens
+from shardmill.tokenizer.frozen import FACTS, FAST, PUBLISHED, TEXT_ONLY, Frozen
+from shardmill.tokenizer.spec import FreezeSpec
+
+
+def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
+    # A deleted file comes back from the same commit, even if the branch has moved on.
+    revision = run.job.earlier_notes.get("commit") or spec.revision
+    files, commit = get_published(spec.name, revision, spec.trust_remote_code)
+    files[MAIN], definition, tokenizer = load_whole(spec.name, files[MAIN])
+    for name, content in files.items():
+        run.write(f"{TOKENIZER}/{name}", content)
+
+    framing = choose_framing(tokenizer, files, spec.bos, spec.eos)
+    frame_ids = framing.bos_ids + framing.eos_ids
+    added_ids = tokenizer.get_added_tokens_decoder()
+    vocab_size = 1 + max(edits.highest_model_id(definition), *added_ids, *frame_ids, 0)
+
+    used = definition if spec.parse_special_tokens else _text_only(definition, tokenizer, frame_ids)
+    if used is not definition:
+        run.write(TEXT_ONLY, content := msgspec.json.encode(used))
+        tokenizer = Tokenizer.from_buffer(content)
+
+    samples = _sample_sources(msgspec.convert(run.job.hints["sample"], list[Shard]))
+    verdict = Verdict(None, "the config asks for it")
+    if spec.engine == "auto":
+        reference = reference_engine(tokenizer, spec.parse_special_tokens)
+        sample = [text for texts in samples.values() for text in texts]
+        verdict = judge_fast_engine(used, reference, spec.parse_special_tokens, sample)
+    if verdict.fast_definition:
+        run.write(FAST, verdict.fast_definition)
+
+    frozen = Frozen(
+        name=spec.name,
+        commit=commit,
+        sha256=hashlib.sha256(files[MAIN]).hexdigest(),
+        vocab_size=vocab_size,
+        dtype="uint16" if vocab_size <= 1 << 16 else "int32",
+        **framing._asdict(),
+        parse_special_tokens=spec.parse_special_tokens,
+        definition=os.path.basename(PUBLISHED if used is definition else TEXT_ONLY),
+        engine="fastokens" if verdict.fast_definition else "tokenizers",
+        engine_reason=verdict.reason,
+    )
+    run.write(FACTS, msgspec.json.format(msgspec.json.encode(frozen)))
+    run.notes = {"commit": commit, "sampled": list(samples)}
+    run.versions = {"tokenizers": tokenizers.__version__}
+    if verdict.fast_definition:
+        run.versions["fastokens"] = run.job.hints["fastokens"]
+    return msgspec.structs.asdict(frozen)
+
+
+def load_whole(name: str, content: bytes) -> tuple[bytes, Definition, Tokenizer]:
+    """A tokenizer.json that leaves documents whole: its bytes, parsed, and loaded."""
+    try:
+        published = msgspec.json.decode(content)
+        definition = edits.for_whole_documents(published)
+        content = content if definition == published else msgspec.json.encode(definition)
+        return content, definition, Tokenizer.from_buffer(content)
+    except Exception as error:  # `tokenizers` raises plain Exceptions
+        raise ShardmillError(f"{name} is not a valid tokenizer.json: {error!r}") from None
+
+
+def _text_only(definition: Definition, tokenizer: Tokenizer, frame_ids: list[int]) -> Definition:
+    """The definition under which no text gives a special id; the same object if it needs no edit."""
+    added = tokenizer.get_added_tokens_decoder()
+    framing = {added[i].content: i for i in frame_ids if i in added}
+    model = definition["model"]
+    # The unknown token is how the model spells what it lacks, so that one has to stay.
+    unknown = model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
+    tokenizer.encode_special_tokens = True
+    spelled = [
+        token
+        for token, token_id in (special_tokens(tokenizer) | framing).items()
+        if token_id != unknown
+        and len(token) > 1
+        and tokenizer.model.token_to_id(token) is not None
+        and token_id in tokenizer.encode(f"{token} a{token}", add_special_tokens=False).ids
+    ]
+    return edits.without_pieces(edits.with_special(definition, framing), spelled)
+
+
+def _sample_sources(shards: list[Shard]) -> dict[str, list[str]]:
+    samples = {}
+    for shard in shards:
+        try:
+            batch = next(iter(ShardReader(shard, on_bad_row=lambda _: None)), None)
+        except ShardmillError:  # the shard's own job reports it
+            continue
+        if batch and any(batch.texts):
+            samples[shard.source] = sample_of([text for text in batch.texts if text])
+    return samples

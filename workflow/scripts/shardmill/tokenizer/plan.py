@@ -1,0 +1,44 @@
+"""Plan the job that freezes the tokenizer."""
+
+from importlib.metadata import PackageNotFoundError, version
+
+import msgspec
+
+from shardmill.config.model import Config
+from shardmill.jobs.job import Job
+from shardmill.jobs.plan import Plan
+from shardmill.paths import TOKENIZER
+from shardmill.sources.shard import Shard
+from shardmill.tokenizer.files import local_files
+from shardmill.tokenizer.spec import FreezeSpec
+
+# Sources past this many are compared by their own jobs, which is as safe and runs in parallel.
+SAMPLED_SOURCES = 16
+
+
+def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
+    assert config.tokenizer
+    spec = msgspec.convert(config.tokenizer.model_dump(), FreezeSpec)
+    try:
+        fastokens = version("fastokens")
+    except PackageNotFoundError:
+        fastokens = ""
+    plan.add(
+        Job(
+            rule="freeze",
+            key="tokenizer",
+            entry="build/tokenizer",
+            title=f"Freeze {spec.name} in {TOKENIZER}",
+            step="shardmill.tokenizer.freeze:freeze",
+            spec=spec,
+            version=1,
+            reads=local_files(spec.name),
+            # Agreement holds for the versions that were compared.
+            recheck=f"tokenizers {version('tokenizers')}, fastokens {fastokens}",
+            hints={
+                "sample": [listed[0] for listed in shards.values()][:SAMPLED_SOURCES],
+                "fastokens": fastokens,
+            },
+            mem_mb=1500,
+        )
+    )

@@ -1,0 +1,1 @@
+"""Tokenizing: from each input shard to its train and val token shards."""

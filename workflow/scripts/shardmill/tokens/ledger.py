@@ -1,0 +1,76 @@
+"""A source's totals, from the receipts of its shards."""
+
+from collections import Counter
+from typing import Any
+
+from shardmill.errors import ShardmillError
+from shardmill.jobs.receipt import Receipt
+from shardmill.table import format_table
+from shardmill.tokens.bad_rows import SHOWN
+from shardmill.tokens.spec import SPLITS, token_prefix
+
+Ledger = dict[str, Any]
+
+
+def source_ledger(name: str, receipts: list[Receipt]) -> Ledger:
+    dropped: Counter[str] = Counter()
+    for receipt in receipts:
+        _require_balance(receipt)
+        dropped.update(receipt.stats["dropped"])
+    shards = [receipt.stats for receipt in receipts]
+    ledger: Ledger = {
+        "files": len(shards),
+        "documents": sum(stats[split]["documents"] for stats in shards for split in SPLITS),
+        "dropped": dict(dropped),
+        "bad_rows": [row for stats in shards for row in stats["bad_rows"]][:SHOWN],
+        "inputs": {
+            path: {"bytes": read.bytes, "sha256": read.sha256}
+            for receipt in receipts
+            for path, read in receipt.read.items()
+        },
+    }
+    for count in ("rows", "repaired", "fallback_documents"):
+        ledger[count] = sum(stats[count] for stats in shards)
+    for split in SPLITS:
+        for count in ("documents", "tokens"):
+            ledger[f"{split}_{count}"] = sum(stats[split][count] for stats in shards)
+    if not ledger["documents"]:
+        example = "".join(f" The first bad row: {row['cause']}." for row in ledger["bad_rows"][:1])
+        raise ShardmillError(
+            f"sources.{name} has no text: its {len(shards):,} file(s) hold {ledger['rows']:,} "
+            f"row(s), none usable.{example} Check its `files` and `text`."
+        )
+    return ledger
+
+
+def _require_balance(receipt: Receipt) -> None:
+    stats, key = receipt.stats, receipt.job.split("/", 1)[1]
+    width = 2 if stats["dtype"] == "uint16" else 4
+    accounted = sum(stats[split]["documents"] for split in SPLITS) + sum(stats["dropped"].values())
+    if accounted != stats["rows"] or any(
+        receipt.files[f"{token_prefix(split, key)}.bin"].bytes != stats[split]["tokens"] * width
+        for split in SPLITS
+    ):
+        raise ShardmillError(
+            f"the counts of {key} do not balance. Run again with `--forcerun "
+            f"{token_prefix('train', key)}.bin`, and report it if that does not help."
+        )
+
+
+def token_totals(sources: dict[str, Ledger]) -> dict[str, Any]:
+    """The short manifest beside the token shards."""
+    keys = ("train_tokens", "val_tokens", "files")
+    totals = {name: {key: ledger[key] for key in keys} for name, ledger in sources.items()}
+    return totals | {"_total_train_tokens": sum(s["train_tokens"] for s in sources.values())}
+
+
+def sources_table(sources: dict[str, Ledger]) -> str:
+    header = ["source", "files", "documents", "dropped", "train tokens", "val tokens"]
+    rows = [
+        [name, s["files"], s["documents"], sum(s["dropped"].values())]
+        + [s["train_tokens"], s["val_tokens"]]
+        for name, s in sources.items()
+    ]
+    if len(rows) > 1:
+        rows.append(["total", *map(sum, list(zip(*rows, strict=True))[1:])])
+    return format_table(header, rows)

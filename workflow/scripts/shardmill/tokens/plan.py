@@ -1,0 +1,50 @@
+"""Plan one tokenizing job for each shard."""
+
+import os
+
+import msgspec
+
+from shardmill.config.model import Config
+from shardmill.jobs.job import Job
+from shardmill.jobs.plan import Plan, TokenShard
+from shardmill.sources.shard import Shard
+from shardmill.tokenizer.frozen import FREEZE_JOB
+from shardmill.tokens.spec import SPLITS, TokenizeSpec, Validation, token_prefix
+
+TEXT_BYTES_PER_THREAD = 16 << 20  # with less, starting a thread's cache costs more than it gains
+# `tokenizers` on one thread, since the engine is not known before the tokenizer is frozen.
+TEXT_BYTES_PER_MINUTE = 100 << 20
+
+
+def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
+    validation = msgspec.convert(config.validation.model_dump(), Validation)
+    held_out = validation.fraction or (1 / validation.every if validation.every else 0)
+    for name, source in config.sources.items():
+        if not source.tokenize:
+            continue
+        plan.token_shards[name] = {split: [] for split in SPLITS}
+        for shard in shards[name]:
+            size = shard.text_bytes(os.path.getsize(shard.path))
+            job = plan.add(_job(TokenizeSpec(shard, validation), size))
+            for split, share in zip(SPLITS, (1 - held_out, held_out), strict=True):
+                made = TokenShard(shard.key, token_prefix(split, shard.key), job, int(size * share))
+                plan.token_shards[name][split].append(made)
+
+
+def _job(spec: TokenizeSpec, text_bytes: int) -> Job:
+    shard = spec.shard
+    return Job(
+        rule="tokenize",
+        key=shard.key,
+        entry=f"sources/{shard.source}",
+        title=f"Tokenize {shard.path}",
+        step="shardmill.tokens.tokenize:tokenize",
+        spec=spec,
+        version=1,
+        needs=[FREEZE_JOB],
+        reads=shard.files(),
+        work=text_bytes,
+        threads=1 + text_bytes // TEXT_BYTES_PER_THREAD,
+        mem_mb=1000,
+        minutes=10 + text_bytes // TEXT_BYTES_PER_MINUTE,
+    )

@@ -1,0 +1,61 @@
+"""The job that tokenizes one shard."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.formats.documents import Documents
+from shardmill.formats.token_shard import TokenShardWriter
+from shardmill.jobs.receipt import load_receipt
+from shardmill.jobs.run import Run
+from shardmill.overlap import ahead
+from shardmill.sources.read import Batch, ShardReader
+from shardmill.tokenizer.encoder import Encoder
+from shardmill.tokenizer.frozen import FREEZE_JOB
+from shardmill.tokens.bad_rows import BadRowList
+from shardmill.tokens.spec import DROPPED, SPLITS, TokenizeSpec, fates_path, token_prefix
+from shardmill.tokens.split import row_fates
+
+# The engines are compared again this often: about every 256 MB, at 1% of the time.
+SPOT_CHECK_BATCHES = 128
+
+
+def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
+    shard = spec.shard
+    bad_rows = BadRowList(shard, run)
+    reader = ShardReader(shard, bad_rows.add if run.skip_bad_rows else None, run.threads)
+    encoder = Encoder()
+    # A source that the tokenizer was not checked on is checked from its first batch.
+    first_check = -1 if shard.source in load_receipt(FREEZE_JOB).notes["sampled"] else 0
+
+    def encoded(batches: Iterable[Batch]) -> Iterator[tuple[NDArray[np.uint8], Documents]]:
+        for number, batch in enumerate(batches):
+            texts = list(filter(None, batch.texts))
+            if (number - first_check) % SPOT_CHECK_BATCHES == 0:
+                encoder.spot_check(texts, shard.path)
+            yield row_fates(batch, spec.validation), encoder.encode(texts)
+
+    writers = [
+        TokenShardWriter(run.create(f"{p}.bin"), run.stage(f"{p}.idx"), encoder.frozen.dtype)
+        for p in (token_prefix(split, shard.key) for split in SPLITS)
+    ]
+    fates_file = run.create(fates_path(shard.key))
+    for fates, documents in ahead(encoded(ahead(reader))) if run.threads > 1 else encoded(reader):
+        fates_file.write(fates.data)
+        kept = fates[fates != DROPPED]
+        for fate, writer in enumerate(writers):
+            writer.add(documents.select(kept == fate))
+        run.progress(reader.done, 1)
+
+    run.input_hashes[shard.path] = reader.sha256
+    return {
+        "rows": reader.rows,
+        "dropped": dict(reader.dropped),
+        "repaired": reader.repaired,
+        "bad_rows": bad_rows.first,
+        "fallback_documents": encoder.fallback_documents,
+        "dtype": encoder.frozen.dtype,
+        **{split: writer.close() for split, writer in zip(SPLITS, writers, strict=True)},
+    }
