@@ -6,11 +6,12 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from isal import igzip
 
 from shardmill.table import format_table
 
@@ -105,13 +106,13 @@ def report(title: str, timings: Sequence[Timing | None]) -> None:
 
 
 def join_files(files: Sequence[Path], folder: Path, count: int) -> list[Path]:
-    """The same text as `count` files. A gzip file may hold several members."""
+    """The same text as `count` files. Each is one gzip member: gigatoken stops after the first."""
     folder.mkdir()
     joined = [folder / f"part-{number}.jsonl.gz" for number in range(count)]
     for number, path in enumerate(joined):
-        with path.open("wb") as output:
+        with igzip.open(path, "wb") as output:
             for file in files[number::count]:
-                output.write(file.read_bytes())
+                output.write(igzip.decompress(file.read_bytes()))
     return joined
 
 

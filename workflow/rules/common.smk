@@ -1,12 +1,12 @@
-"""Plan the build, and give the rules their inputs, threads and resources from that plan."""
+# Plan the build, and give the rules their inputs, threads and resources from that plan.
 
 import shlex
 import sys
+from functools import cache
 
 from shardmill.errors import ShardmillError
-from shardmill.manifest import MANIFEST_JOB
-from shardmill.paths import MANIFEST, PLAN, TOKENS, log_path, receipt_path
-from shardmill.wiring import PENDING, Build, start_build
+from shardmill.jobs.planfile import planned_job
+from shardmill.paths import MANIFEST, PENDING, PLAN, log_path, receipt_path
 
 DRAFT = workflow.snakemake_tmp_dir / "shardmill-plan.db"
 ENVIRONMENT = "../../envs/shardmill.yaml"
@@ -14,41 +14,41 @@ ENVIRONMENT = "../../envs/shardmill.yaml"
 
 def forced_names():
     settings = workflow.dag_settings
-    if settings is None:
-        return set()
     if settings.forceall:
         return None
     return set(map(str, [*settings.forcerun, *(settings.targets if settings.forcetargets else ())]))
 
 
-def load_build():
-    if not workflow.is_main_process:
-        return Build()
+def job_lookup():
+    if not workflow.is_main_process:  # a cluster job reads the plan, and never lists the corpus
+        return cache(planned_job)
+    from shardmill.wiring import Build
+
     cores = workflow.resource_settings.cores or 1
     try:
-        return start_build(config, workflow.overwrite_configfiles, DRAFT, cores, forced_names())
+        return Build(config, workflow.overwrite_configfiles, DRAFT, cores, forced_names).job
     except ShardmillError as error:
         sys.exit(f"Error: {error}")
 
 
-BUILD = load_build()
+find_job = job_lookup()
 
 
+# The functions of wildcards that a rule needs. Its one wildcard is `key`.
 class Jobs:
-    """The functions of wildcards that a rule needs. Its one wildcard is `key`."""
-
     def __init__(self, rule, key="{key}"):
         self.id = f"{rule}/{key}"
         self.receipt = receipt_path(self.id)
         self.log = log_path(self.id)
 
     def job(self, wildcards):
-        return BUILD.job(self.id.format_map(wildcards))
+        return find_job(self.id.format_map(wildcards))
 
     def inputs(self, wildcards):
         job = self.job(wildcards)
+        paths = [PLAN, *map(receipt_path, job.needs)]
         # Receipts have decided what is stale, so a sound job ignores the age of its inputs.
-        return [path if job.why else ancient(path) for path in BUILD.inputs(job.id)]
+        return [path if job.why else ancient(path) for path in paths]
 
     def threads(self, wildcards):
         return self.job(wildcards).threads
@@ -69,7 +69,7 @@ class Jobs:
 
 
 def pending_work(wildcards):
-    return PENDING if BUILD.job(MANIFEST_JOB).why else ancient(PENDING)
+    return PENDING if find_job("manifest/all").why else ancient(PENDING)
 
 
 def plan_draft(wildcards, input):

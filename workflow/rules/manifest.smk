@@ -1,4 +1,4 @@
-"""Every receipt -> results/manifest.json and results/tokens/manifest.json."""
+# Every receipt -> results/manifest.json and results/tokens/manifest.json.
 
 LAST = Jobs("manifest", "all")
 

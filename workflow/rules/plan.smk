@@ -1,8 +1,7 @@
-"""The draft plan -> results/.shardmill/plan.db, from which every job reads its orders.
-
-A rule puts it there, so that a dry run, or a second build that finds the folder locked, cannot
-change the plan under running jobs.
-"""
+# The draft plan -> results/.shardmill/plan.db, from which every job reads its orders.
+#
+# A rule puts it there, so that a dry run, or a second build that finds the folder locked, cannot
+# change the plan under running jobs.
 
 
 rule plan:

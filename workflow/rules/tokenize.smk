@@ -1,4 +1,4 @@
-"""The tokenizer -> results/tokenizer/; each input shard -> results/tokens/{train,val}/."""
+# The tokenizer -> results/tokenizer/; each input shard -> results/tokens/{train,val}/.
 
 FREEZE = Jobs("freeze", "tokenizer")
 TOKENIZE = Jobs("tokenize")
@@ -27,8 +27,8 @@ rule tokenize:
     input:
         TOKENIZE.inputs,
     output:
-        multiext(TOKENS + "/train/{key}", ".bin", ".idx"),
-        multiext(TOKENS + "/val/{key}", ".bin", ".idx"),
+        multiext("results/tokens/train/{key}", ".bin", ".idx"),
+        multiext("results/tokens/val/{key}", ".bin", ".idx"),
         TOKENIZE.receipt,
     log:
         TOKENIZE.log,

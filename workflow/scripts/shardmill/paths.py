@@ -17,6 +17,9 @@ RECEIPTS = f"{STATE}/receipts"
 CLAIMS = f"{STATE}/claims"
 ROW_FATES = f"{STATE}/rows"
 
+# Renewed whenever work is pending. That makes the plan out of date, and with it the stale jobs.
+PENDING = ".snakemake/shardmill-pending"
+
 DEFAULT_CONFIG = "config/config.yaml"
 
 

@@ -1,59 +1,60 @@
-"""What the Snakefile needs from the package: plain values for its rules, and no Snakemake import."""
+"""What the Snakefile needs from the package: plain values for rules, with no Snakemake import."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from shardmill.config.load import resolve_config
 from shardmill.jobs.job import Job, digest
-from shardmill.jobs.planfile import BuildSettings, planned_job, write_plan
+from shardmill.jobs.planfile import BuildSettings, write_plan
 from shardmill.jobs.receipt import Receipt
-from shardmill.paths import PLAN, receipt_path
-
-# Renewed whenever work is pending. That makes the plan out of date, and with it the stale jobs.
-PENDING = ".snakemake/shardmill-pending"
+from shardmill.jobs.staleness import mark_stale
+from shardmill.paths import PENDING, PLAN, receipt_path
+from shardmill.planner import make_plan
 
 
 class Build:
-    """The plan in force. A cluster job reads it from disk and never lists the corpus."""
+    """Plans the build at once, so that mistakes come first, and judges it on first use.
 
-    def __init__(self, jobs: dict[str, Job] | None = None) -> None:
-        self.job = cache(planned_job) if jobs is None else jobs.__getitem__
-
-    def inputs(self, job_id: str) -> list[str]:
-        return [PLAN, *map(receipt_path, self.job(job_id).needs)]
-
-
-def start_build(
-    values: Mapping[str, Any],
-    config_files: Sequence[str | Path],
-    draft: Path,
-    cores: int,
-    forced: Collection[str] | None,
-) -> Build:
-    """Plan the build, and write the plan to `draft`, which a rule then puts in force.
-
-    `forced` holds the rules and files that the user wants rebuilt; None stands for all.
+    `forced` gives the rules and files that the user wants rebuilt, or None for all. Snakemake
+    knows them only after it has parsed the Snakefile.
     """
-    # Imported here, so that cluster jobs, which parse the Snakefile too, do not pay for them.
-    from shardmill.config.load import resolve_config
-    from shardmill.jobs.staleness import mark_stale
-    from shardmill.planner import make_plan
 
-    def is_forced(job: Job, receipt: Receipt) -> bool:
-        names = (job.rule, receipt_path(job.id), *receipt.files)
-        return forced is None or any(name in forced for name in names)
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        config_files: Sequence[str | Path],
+        draft: Path,
+        cores: int,
+        forced: Callable[[], Collection[str] | None],
+    ) -> None:
+        config, origin = resolve_config(values, config_files)
+        self._settings = BuildSettings(
+            config.bad_rows == "skip", origin, digest(config.model_dump())
+        )
+        self._plan = make_plan(config)
+        self._draft, self._cores, self._forced = draft, cores, forced
 
-    config, origin = resolve_config(values, config_files)
-    settings = BuildSettings(config.bad_rows == "skip", origin, digest(config.model_dump()))
-    plan = make_plan(config)
-    mark_stale(plan.jobs, settings.skip_bad_rows, is_forced)
-    plan.share_cores(cores)
-    write_plan(str(draft), plan.jobs.values(), settings)
-    if any(job.why for job in plan.jobs.values()) or not os.path.exists(PENDING):
-        _renew_pending()
-    return Build(plan.jobs)
+    def job(self, job_id: str) -> Job:
+        return self.jobs[job_id]
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        """Also writes them to `draft`, which a rule then puts in force."""
+        jobs, forced = self._plan.jobs, self._forced()
+
+        def is_forced(job: Job, receipt: Receipt) -> bool:
+            names = (job.rule, receipt_path(job.id), *receipt.files)
+            return forced is None or any(name in forced for name in names)
+
+        mark_stale(jobs, self._settings.skip_bad_rows, is_forced)
+        self._plan.share_cores(self._cores)
+        write_plan(str(self._draft), jobs.values(), self._settings)
+        if any(job.why for job in jobs.values()) or not os.path.exists(PENDING):
+            _renew_pending()
+        return jobs
 
 
 def _renew_pending() -> None:

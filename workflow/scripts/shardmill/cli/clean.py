@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> None:
     amount = f"{len(shown):,} file(s), {sum(map(os.path.getsize, files)) / 1e6:,.1f} MB"
     if options.delete and glob.glob(".snakemake/locks/*"):
         raise ShardmillError(
-            "a build is running in this folder. If it was killed, run `shardmill run --unlock`."
+            "a build is running in this folder. If it was killed, delete .snakemake/locks."
         )
     print(*shown, sep="\n", end="\n" * bool(shown))
     if not unwanted:

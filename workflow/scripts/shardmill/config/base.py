@@ -21,7 +21,9 @@ class Section(BaseModel):
                 from difflib import get_close_matches
 
                 close = get_close_matches(str(key).lower(), known, n=1)
-                hint = f"Did you mean `{close[0]}`?" if close else f"Known keys: {', '.join(known)}."
+                hint = (
+                    f"Did you mean `{close[0]}`?" if close else f"Known keys: {', '.join(known)}."
+                )
                 raise ValueError(f"unknown key `{key}`. {hint}")
         return values
 

@@ -27,7 +27,9 @@ class _NoDuplicateKeys(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(None, None, f"`{key.value}` is given twice", key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    None, None, f"`{key.value}` is given twice", key.start_mark
+                )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 

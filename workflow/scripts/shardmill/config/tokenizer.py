@@ -36,9 +36,9 @@ class TokenizerConfig(Section):
 
 
 class ValidationConfig(Section):
-    fraction: float | None = Field(None, ge=0, lt=1)
+    fraction: float | None = Field(default=None, ge=0, lt=1)
     """The share of documents held out, chosen by a hash of the text. 0 for none."""
-    every: int | None = Field(None, ge=2)
+    every: int | None = Field(default=None, ge=2)
     """Hold out rows N, 2N, ... of each file instead."""
 
     @model_validator(mode="after")

@@ -53,7 +53,9 @@ def read_index(path: str) -> Index:
     if (magic, version) != (_MAGIC, 1):
         raise ShardmillError(f"{path} is not a Megatron index: its header is wrong.")
     if code not in dtypes:
-        raise ShardmillError(f"{path} has dtype code {code}; token ids are uint16 (8) or int32 (4).")
+        raise ShardmillError(
+            f"{path} has dtype code {code}; token ids are uint16 (8) or int32 (4)."
+        )
     # The document table is not checked: GPT-NeoX writes it short.
     if os.path.getsize(path) < _HEADER.size + 12 * sequences:
         raise ShardmillError(f"{path} is cut short: it cannot hold {sequences:,} sequences.")

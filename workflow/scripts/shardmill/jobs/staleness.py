@@ -115,6 +115,6 @@ def _mark_helpers(jobs: dict[str, Job], swept: set[str]) -> None:
 
     active = {job.entry for job in jobs.values() if job.why}
     for job in jobs.values():
-        if job.closes and not job.why:
-            if job.entry in active or (job.rule == "manifest" and active):
-                job.why = "an earlier step runs"
+        follows_work = job.entry in active or (job.rule == "manifest" and active)
+        if job.closes and follows_work and not job.why:
+            job.why = "an earlier step runs"

@@ -70,7 +70,9 @@ def split_extensions(path: str) -> tuple[str, str, str]:
             f"{', '.join(FORMATS)}, plain or with {', '.join(COMPRESSIONS)}."
         )
     if compression and file_format in RANDOM_ACCESS:
-        raise ShardmillError(f"{path}: {file_format} cannot be read through {compression}. Unpack it.")
+        raise ShardmillError(
+            f"{path}: {file_format} cannot be read through {compression}. Unpack it."
+        )
     return stem, file_format, compression
 
 

@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 class ShardReader:
     """Iterate once for the batches. The counts and `sha256` are complete after that.
 
-    A bad row is an error, unless there is an `on_bad_row`, which is given its file, place and cause.
+    A bad row is an error, unless there is an `on_bad_row` to take its file, place and cause.
     """
 
     def __init__(
@@ -64,7 +64,9 @@ class ShardReader:
         with io.FileIO(shard.path) as file:
             size, hashing = os.fstat(file.fileno()).st_size, HashingReader(file)
             in_place = shard.format in RANDOM_ACCESS
-            stream = file if in_place else open_stream(hashing, shard.compression, self._threads > 1)
+            stream = (
+                file if in_place else open_stream(hashing, shard.compression, self._threads > 1)
+            )
             for rows in reader.read(stream, shard) if size else ():
                 self.done = file.tell() / size
                 yield rows

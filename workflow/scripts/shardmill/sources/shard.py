@@ -2,9 +2,6 @@
 
 import msgspec
 
-# How much text a byte of each kind of file holds, roughly. Used for threads and resources only.
-_EXPANSION = {"gzip": 3, "zstd": 3, "xz": 4, "bz2": 4, "parquet": 2}
-
 
 class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     source: str
@@ -19,10 +16,3 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     @property
     def key(self) -> str:
         return f"{self.source}/{self.name}"
-
-    def files(self) -> list[str]:
-        """The local files whose change makes this shard's results stale."""
-        return [self.path]
-
-    def text_bytes(self, file_bytes: int) -> int:
-        return file_bytes * _EXPANSION.get(self.compression or self.format, 1)

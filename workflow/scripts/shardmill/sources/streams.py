@@ -76,7 +76,7 @@ def _decompressor(file: BinaryIO, compression: str) -> Any:
     if compression == "gzip":
         from isal import igzip
 
-        return igzip.open(file)  # type: ignore[no-untyped-call]
+        return igzip.open(file)
     if compression == "zstd":
         if sys.version_info >= (3, 14):
             from compression import zstd

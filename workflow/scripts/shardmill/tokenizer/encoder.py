@@ -35,10 +35,12 @@ class Encoder:
         self._engine = with_fallback(self._fast, self._fall_back) if self._is_fast else self._slow
 
     def encode(self, texts: list[str]) -> Documents:
-        return self._engine(texts).framed(self.frozen.bos_ids, self.frozen.eos_ids, self.frozen.dtype)
+        return self._engine(texts).framed(
+            self.frozen.bos_ids, self.frozen.eos_ids, self.frozen.dtype
+        )
 
     def spot_check(self, texts: list[str], path: str) -> None:
-        """Compare the engines on a sample. Other shards may be wrong too, so a difference is fatal."""
+        """Compare the engines on a sample. A difference is fatal: other shards may be wrong too."""
         if not self._is_fast:
             return
         sample, fast = sample_of(texts), with_fallback(self._fast, self._slow)

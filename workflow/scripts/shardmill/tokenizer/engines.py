@@ -32,7 +32,8 @@ def fast_engine(definition: str, parse_special_tokens: bool) -> Engine:
 
     def encode(texts: list[str]) -> Documents:
         ids, offsets = tokenizer.encode_batch_flat(texts, False, not parse_special_tokens)
-        return Documents(np.frombuffer(ids, np.uint32), np.diff(np.frombuffer(offsets, np.int64)))
+        edges = np.frombuffer(offsets, np.int64)
+        return Documents(np.frombuffer(ids, np.uint32), edges[1:] - edges[:-1])
 
     return encode
 

@@ -3,14 +3,18 @@
 import os
 import re
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from shardmill.errors import ShardmillError
 
 MAIN = "tokenizer.json"
-COMPANIONS = ("tokenizer_config.json", "special_tokens_map.json", "config.json", "chat_template.jinja")
+COMPANIONS = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "config.json",
+    "chat_template.jinja",
+)
 # What transformers may read when it converts a model that has no tokenizer.json.
 _CONVERTIBLE = re.compile(r".*\.(model|tiktoken|txt|py|spm)|(vocab|added_tokens|tekken)\.json")
 
@@ -45,42 +49,28 @@ def get_published(name: str, revision: str | None, trust_remote_code: bool) -> P
     if len(paths) == 1 and Path(name).expanduser().is_file():
         return Published({MAIN: paths[0].read_bytes()}, None)
     if not paths:
-        paths, commit = _download(name, revision)
+        snapshot = _download(name, revision)
+        paths, commit = list(snapshot.glob("*")), snapshot.name
     files = {path.name: path.read_bytes() for path in paths if path.name in (MAIN, *COMPANIONS)}
     if MAIN not in files:
-        files |= _convert(os.path.expanduser(name), commit or revision, trust_remote_code)
+        files |= _convert(os.path.expanduser(name), commit, trust_remote_code)
     return Published(files, commit)
 
 
-def _download(name: str, revision: str | None) -> tuple[list[Path], str | None]:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+def _download(name: str, revision: str | None) -> Path:
+    """The folder in the Hub's cache, which is named for its commit."""
+    from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
-
-    def fetch(file: str, revision: str | None) -> Path | None:
-        try:
-            return Path(hf_hub_download(name, file, revision=revision))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except errors.LocalEntryNotFoundError:
-            # With no network, a companion counts as absent only if the cache recorded that.
-            if try_to_load_from_cache(name, file, revision=revision) is None:
-                raise
-            return None
 
     disable_progress_bars()
     try:
-        main = fetch(MAIN, revision)
-        commit = main.parent.name if main else revision  # the cache's folder is named for it
-        with ThreadPoolExecutor() as pool:
-            found = [main, *pool.map(lambda file: fetch(file, commit), COMPANIONS)]
+        return Path(snapshot_download(name, revision=revision, allow_patterns=[MAIN, *COMPANIONS]))
     except (OSError, errors.HfHubHTTPError) as error:
         raise ShardmillError(
             f"the tokenizer {name} is neither a local path nor a Hub model that can be reached "
             f"({type(error).__name__}). Check its name and revision; for a gated or private model, "
             "accept its terms and run `hf auth login`; with no network, name a local folder."
         ) from None
-    paths = [path for path in found if path]
-    return paths, paths[0].parent.name if paths else None
 
 
 def _convert(name: str, revision: str | None, trust_remote_code: bool) -> dict[str, bytes]:
@@ -98,9 +88,11 @@ def _convert(name: str, revision: str | None, trust_remote_code: bool) -> dict[s
         except Exception as error:  # transformers raises all kinds
             raise ShardmillError(
                 f"{name} has no {MAIN}, and transformers could not convert it: {error}\n"
-                "If it needs its own code and you trust it, set `tokenizer.trust_remote_code: true`."
+                "To let it run its own code, set `tokenizer.trust_remote_code: true`."
             ) from None
-        saved = {p.name: p.read_bytes() for p in Path(folder).iterdir() if p.name in (MAIN, *COMPANIONS)}
+        saved = {
+            p.name: p.read_bytes() for p in Path(folder).iterdir() if p.name in (MAIN, *COMPANIONS)
+        }
     if MAIN not in saved:
         raise ShardmillError(f"{name} cannot be expressed as a {MAIN}, which Shardmill needs.")
     return saved

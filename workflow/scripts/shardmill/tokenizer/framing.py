@@ -55,7 +55,7 @@ def _declared(tokenizer: Tokenizer, files: dict[str, bytes], role: str) -> int:
         token = token.get("content") if isinstance(token, dict) else token
         if token and (token_id := tokenizer.token_to_id(token)) is not None:
             return int(token_id)
-    token_id = _settings(files, "config.json").get(f"{role}_token_id")
+    token_id = _settings(files, "config.json").get(f"{role}_token_id", -1)
     specials = special_tokens(tokenizer)
     if token_id in specials.values():
         return int(token_id)

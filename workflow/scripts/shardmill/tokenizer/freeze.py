@@ -83,7 +83,7 @@ def load_whole(name: str, content: bytes) -> tuple[bytes, Definition, Tokenizer]
 
 
 def _text_only(definition: Definition, tokenizer: Tokenizer, frame_ids: list[int]) -> Definition:
-    """The definition under which no text gives a special id; the same object if it needs no edit."""
+    """The definition under which no text gives a special id: the same object, if that holds."""
     added = tokenizer.get_added_tokens_decoder()
     framing = {added[i].content: i for i in frame_ids if i in added}
     model = definition["model"]

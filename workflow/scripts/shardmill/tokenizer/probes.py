@@ -10,7 +10,13 @@ _KNOWN_DIFFERENCES = [
     # ^ and $, which mean a line in one regex library and the whole text in the other.
     *("\n\n n", "\r\n\n", " ▁", "a \nb \n", " a\n b\n\n  c  \n", "a\n", "\na", "x  \r\n  y\t\n"),
     # POSIX classes, and what counts as white space.
-    *("a$b+c<d=e>f^g`h|i~j", "«a» ¿b? —c… €5 ©", " \u180e1", "a\u180e\u180e b", "a\x1c\x1d\x1e\x1f b"),
+    *(
+        "a$b+c<d=e>f^g`h|i~j",
+        "«a» ¿b? —c… €5 ©",
+        " \u180e1",
+        "a\u180e\u180e b",
+        "a\x1c\x1d\x1e\x1f b",
+    ),
     *("a\x85\x85b \x85", "a\u00a0\u00a0b\u2003\u2028\u2029\u3000c\u200b\ufeffd", "\0\x01\x7f\v\f"),
     # Case folding in contractions, and letters that fold to other letters.
     *("I'M he'S we'LL they'Re it'ſ o'K İ'd", "don’t ''s 's's", "camelCaseHTTPServer ǅx ßẞ Σσς"),
@@ -19,7 +25,15 @@ _KNOWN_DIFFERENCES = [
     *("漢字かなカナ。한글 ไทย हिन्दी العربية", "👩‍👩‍👧‍👦🇩🇪\ufe0f \ufffd\U0010ffff"),
     *(" ", "  ", " " * 300, "\n" * 40, "a" * 300, "=" * 130 + "\n", "/a/b//c\n/"),
 ]
-_PIECES = [*"aZéſΣ中1٣½ \t\n\r'.,/_-$▁\u00a0\u0301\u180e\u200d😀", "  ", "\r\n", "'s", "the", "123", " a"]
+_PIECES = [
+    *"aZéſΣ中1٣½ \t\n\r'.,/_-$▁\u00a0\u0301\u180e\u200d😀",
+    "  ",
+    "\r\n",
+    "'s",
+    "the",
+    "123",
+    " a",
+]
 
 
 def awkward_texts(count: int = 400) -> list[str]:

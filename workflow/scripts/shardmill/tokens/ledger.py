@@ -5,8 +5,8 @@ from typing import Any
 
 from shardmill.errors import ShardmillError
 from shardmill.jobs.receipt import Receipt
+from shardmill.sources.accounted import BAD_ROWS_SHOWN
 from shardmill.table import format_table
-from shardmill.tokens.bad_rows import SHOWN
 from shardmill.tokens.spec import SPLITS, token_prefix
 
 Ledger = dict[str, Any]
@@ -22,7 +22,7 @@ def source_ledger(name: str, receipts: list[Receipt]) -> Ledger:
         "files": len(shards),
         "documents": sum(stats[split]["documents"] for stats in shards for split in SPLITS),
         "dropped": dict(dropped),
-        "bad_rows": [row for stats in shards for row in stats["bad_rows"]][:SHOWN],
+        "bad_rows": [row for stats in shards for row in stats["bad_rows"]][:BAD_ROWS_SHOWN],
         "inputs": {
             path: {"bytes": read.bytes, "sha256": read.sha256}
             for receipt in receipts

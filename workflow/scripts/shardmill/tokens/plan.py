@@ -1,12 +1,11 @@
 """Plan one tokenizing job for each shard."""
 
-import os
-
 import msgspec
 
 from shardmill.config.model import Config
 from shardmill.jobs.job import Job
 from shardmill.jobs.plan import Plan, TokenShard
+from shardmill.sources.plan import reading
 from shardmill.sources.shard import Shard
 from shardmill.tokenizer.frozen import FREEZE_JOB
 from shardmill.tokens.spec import SPLITS, TokenizeSpec, Validation, token_prefix
@@ -24,15 +23,18 @@ def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None
             continue
         plan.token_shards[name] = {split: [] for split in SPLITS}
         for shard in shards[name]:
-            size = shard.text_bytes(os.path.getsize(shard.path))
-            job = plan.add(_job(TokenizeSpec(shard, validation), size))
+            job = _job(TokenizeSpec(shard, validation))
+            plan.add(job)
             for split, share in zip(SPLITS, (1 - held_out, held_out), strict=True):
-                made = TokenShard(shard.key, token_prefix(split, shard.key), job, int(size * share))
+                made = TokenShard(
+                    shard.key, token_prefix(split, shard.key), job.id, int(job.work * share)
+                )
                 plan.token_shards[name][split].append(made)
 
 
-def _job(spec: TokenizeSpec, text_bytes: int) -> Job:
+def _job(spec: TokenizeSpec) -> Job:
     shard = spec.shard
+    needs, reads, text_bytes = reading(shard)
     return Job(
         rule="tokenize",
         key=shard.key,
@@ -41,8 +43,8 @@ def _job(spec: TokenizeSpec, text_bytes: int) -> Job:
         step="shardmill.tokens.tokenize:tokenize",
         spec=spec,
         version=1,
-        needs=[FREEZE_JOB],
-        reads=shard.files(),
+        needs=[FREEZE_JOB, *needs],
+        reads=reads,
         work=text_bytes,
         threads=1 + text_bytes // TEXT_BYTES_PER_THREAD,
         mem_mb=1000,

@@ -11,10 +11,10 @@ from shardmill.formats.token_shard import TokenShardWriter
 from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import Run
 from shardmill.overlap import ahead
-from shardmill.sources.read import Batch, ShardReader
+from shardmill.sources.accounted import AccountedReader
+from shardmill.sources.read import Batch
 from shardmill.tokenizer.encoder import Encoder
 from shardmill.tokenizer.frozen import FREEZE_JOB
-from shardmill.tokens.bad_rows import BadRowList
 from shardmill.tokens.spec import DROPPED, SPLITS, TokenizeSpec, fates_path, token_prefix
 from shardmill.tokens.split import row_fates
 
@@ -24,8 +24,7 @@ SPOT_CHECK_BATCHES = 128
 
 def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
     shard = spec.shard
-    bad_rows = BadRowList(shard, run)
-    reader = ShardReader(shard, bad_rows.add if run.skip_bad_rows else None, run.threads)
+    reader = AccountedReader(shard, run)
     encoder = Encoder()
     # A source that the tokenizer was not checked on is checked from its first batch.
     first_check = -1 if shard.source in load_receipt(FREEZE_JOB).notes["sampled"] else 0
@@ -47,14 +46,9 @@ def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
         kept = fates[fates != DROPPED]
         for fate, writer in enumerate(writers):
             writer.add(documents.select(kept == fate))
-        run.progress(reader.done, 1)
 
-    run.input_hashes[shard.path] = reader.sha256
     return {
-        "rows": reader.rows,
-        "dropped": dict(reader.dropped),
-        "repaired": reader.repaired,
-        "bad_rows": bad_rows.first,
+        **reader.stats(),
         "fallback_documents": encoder.fallback_documents,
         "dtype": encoder.frozen.dtype,
         **{split: writer.close() for split, writer in zip(SPLITS, writers, strict=True)},

@@ -1,0 +1,79 @@
+"""Text and tokenizers that the tests make for themselves."""
+
+import gzip
+import json
+import random
+from functools import cache
+
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+
+EOS = "<|endoftext|>"
+WORDS = [
+    "the",
+    "a",
+    "mill",
+    "stone",
+    "grain",
+    "water",
+    "wheel",
+    "turns",
+    "flour",
+    "é",
+    "größe",
+    "水車",
+    "1984",
+    "3.14",
+    "😀",
+    ",",
+    ".",
+    "\n",
+    "it's",
+]
+
+
+def texts(count, seed=0, words=(3, 40)):
+    """Documents that all differ, also between seeds."""
+    draw = random.Random(seed)
+    return [
+        f"{seed}-{row} " + " ".join(draw.choices(WORDS, k=draw.randint(*words)))
+        for row in range(count)
+    ]
+
+
+def jsonl(documents, field="text"):
+    return "".join(json.dumps({field: d}, ensure_ascii=False) + "\n" for d in documents).encode()
+
+
+def jsonl_gz(documents):
+    return gzip.compress(jsonl(documents), mtime=0)
+
+
+def train_tokenizer(pattern=None, specials=(EOS,), extra_text=()):
+    """A small byte-level BPE, split like GPT-2 or by `pattern`."""
+    tokenizer = Tokenizer(models.BPE())
+    bytes_step = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pattern is None)
+    tokenizer.pre_tokenizer = bytes_step
+    if pattern:
+        split = pre_tokenizers.Split(Regex(pattern), "isolated")
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, bytes_step])
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=500,
+        special_tokens=list(specials),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([*texts(200), *extra_text], trainer)
+    return tokenizer
+
+
+@cache
+def default_tokenizer_json():
+    return train_tokenizer().to_str()
+
+
+def expected_ids(documents):
+    """What the default tokenizer's token shards should hold."""
+    tokenizer = Tokenizer.from_str(default_tokenizer_json())
+    tokenizer.encode_special_tokens = True
+    return [e.ids + [tokenizer.token_to_id(EOS)] for e in tokenizer.encode_batch(documents)]

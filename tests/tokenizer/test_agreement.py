@@ -1,0 +1,150 @@
+"""Whatever engine runs, the ids are those of `tokenizers`."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
+
+from corpus import default_tokenizer_json, jsonl, texts, train_tokenizer
+from project import ROOT
+from shardmill.errors import ShardmillError
+from shardmill.tokenizer import agreement, probes
+
+REAL_TEXT = [
+    path.read_text()[:20_000]
+    for path in [*sorted(ROOT.glob("config/demo/*/*")), ROOT / "LICENSE", Path(json.__file__)]
+]
+SPLIT = r"[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+HARD = ["4567", "\n\n n", "\r\n\n", " ▁", " \u180e1", "<x>foo", "a$b+c", "Σ", "a  \n  b"]
+
+
+def generated_text():
+    draw = random.Random(1)
+    blocks = [(1, 0x7F), (0x80, 0x36F), (0x370, 0x33FF), (0x4E00, 0xD7FF), (0x10000, 0x1FAFF)]
+    return [
+        "".join(chr(draw.randint(*draw.choice(blocks))) + draw.choice(["", " "]) for _ in range(40))
+        for _ in range(500)
+    ]
+
+
+def check(project, documents, name="tok.json"):
+    """Build the documents, compare every id, and return the engine that ran."""
+    project.write("data/x.jsonl", jsonl(documents))
+    project.config["tokenizer"] = {"name": name, "bos": False, "eos": False}
+    project.config["validation"] = {"fraction": 0}
+    project.build()
+    tokenizer = Tokenizer.from_file(str(project.results / "tokenizer/tokenizer.json"))
+    tokenizer.encode_special_tokens = True
+    expected = tokenizer.encode_batch(documents, add_special_tokens=False)
+    assert project.documents("tokens/train/web/x") == [encoding.ids for encoding in expected]
+    return project.manifest["tokenizer"]["engine"]
+
+
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [
+        ("openai-community/gpt2", "fastokens"),
+        ("EleutherAI/pythia-14m", "fastokens"),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "fastokens"),
+        ("FacebookAI/roberta-base", "fastokens"),
+        ("google-t5/t5-small", "tokenizers"),
+        ("google-bert/bert-base-uncased", "tokenizers"),
+    ],
+)
+def test_published_tokenizers(project, name, engine):
+    assert check(project, REAL_TEXT + generated_text() + HARD, name) == engine
+
+
+def sentencepiece_style():
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True, fuse_unk=True))
+    steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    specials = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(vocab_size=600, special_tokens=specials, show_progress=False)
+    tokenizer.train_from_iterator(texts(200), trainer)
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    definition = json.loads(tokenizer.to_str())
+    added = [token | {"normalized": True} for token in definition["added_tokens"][:3]]
+    return json.dumps(definition | {"added_tokens": added})
+
+
+def test_a_sentencepiece_style_tokenizer(project):
+    project.write("tok.json", sentencepiece_style())
+    assert check(project, REAL_TEXT + generated_text() + HARD) == "fastokens"
+
+
+@pytest.mark.parametrize("pattern", [None, *sorted(agreement.SWEPT_PATTERNS)])
+def test_the_patterns_that_builds_do_not_sweep_agree_on_every_character(project, pattern):
+    project.write("tok.json", train_tokenizer(pattern).to_str())
+    assert check(project, probes.every_character() + probes.awkward_texts(5000)) == "fastokens"
+
+
+def with_pattern(pattern):
+    return lambda: train_tokenizer(pattern, extra_text=HARD * 200).to_str()
+
+
+def with_replace():
+    tokenizer = Tokenizer.from_str(default_tokenizer_json())
+    tokenizer.normalizer = normalizers.Replace(Regex("^ +"), "")
+    return tokenizer.to_str()
+
+
+def with_overlapping_tokens():
+    tokenizer = Tokenizer.from_str(default_tokenizer_json())
+    tokenizer.add_tokens([AddedToken("<x>f", normalized=True), AddedToken("foo", normalized=False)])
+    return tokenizer.to_str()
+
+
+def with_a_gap_in_ids():
+    definition = json.loads(default_tokenizer_json())
+    token = definition["added_tokens"][0] | {"content": "<x>", "id": 9000, "special": False}
+    return json.dumps(definition | {"added_tokens": [*definition["added_tokens"], token]})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pytest.param(with_pattern(SPLIT % r"\p{N}{1,3}+"), id="possessive"),
+        pytest.param(with_pattern(r"\s+$|\S+|\s"), id="dollar"),
+        pytest.param(with_pattern("[[:punct:]]"), id="posix"),
+        pytest.param(with_pattern(SPLIT % r"\p{N}{1,2}"), id="nanochat"),
+        with_replace,
+        with_overlapping_tokens,
+        with_a_gap_in_ids,
+    ],
+)
+def test_the_probes_alone_catch_tokenizers_on_which_fastokens_differs(project, make):
+    project.write("tok.json", make())
+    project.write("data/a.jsonl", jsonl(["mill"]))  # the sample, which shows no difference
+    check(project, HARD)
+
+
+def test_text_that_fastokens_refuses_goes_to_tokenizers(project):
+    definition = json.loads(default_tokenizer_json())
+    definition["model"]["vocab"]["unused"] = definition["model"]["vocab"].pop("Î")  # a byte of Σ
+    project.write("tok.json", json.dumps(definition))
+    assert check(project, ["a", "aΣb", "c"]) == "fastokens"
+    assert project.manifest["sources"]["web"]["fallback_documents"] == 1
+
+
+@pytest.fixture
+def unprobed(project, monkeypatch):
+    """A difference that no probe finds."""
+    monkeypatch.setattr(agreement, "added_token_texts", lambda _: [])
+    project.write("tok.json", with_a_gap_in_ids())
+    return project
+
+
+def test_the_users_own_documents_can_veto_the_fast_engine(unprobed):
+    assert check(unprobed, ["a <x> b"]) == "tokenizers"
+    assert "a document in the sources" in unprobed.manifest["tokenizer"]["engine_reason"]
+
+
+def test_a_source_added_later_is_compared_too(unprobed):
+    assert check(unprobed, ["a"]) == "fastokens"
+    unprobed.write("new/x.jsonl", jsonl(["a <x> b"]))
+    unprobed.config["sources"]["new"] = {"files": "new/*"}
+    with pytest.raises(ShardmillError, match="new/x.jsonl: .*engine: tokenizers"):
+        unprobed.build()
