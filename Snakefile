@@ -13,5 +13,9 @@ rule all:
 
 
 include: "workflow/rules/plan.smk"
+include: "workflow/rules/fetch.smk"
 include: "workflow/rules/tokenize.smk"
+include: "workflow/rules/mixes.smk"
+include: "workflow/rules/datasets.smk"
+include: "workflow/rules/exports.smk"
 include: "workflow/rules/manifest.smk"

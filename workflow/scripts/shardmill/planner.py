@@ -10,7 +10,7 @@ from shardmill.tokenizer import plan as tokenizer
 from shardmill.tokens import plan as tokens
 
 # Config sections, each planned by shardmill.<section>.plan. Only those in use are imported.
-LATER_STAGES: tuple[str, ...] = ()
+LATER_STAGES = ("mixes", "datasets", "exports")
 
 
 def make_plan(config: Config) -> Plan:

@@ -1,0 +1,1 @@
+# Remote files -> local copies.

@@ -1,0 +1,7 @@
+"""The `datasets` section."""
+
+from shardmill.config.base import Section
+
+
+class DatasetConfig(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The `exports` section."""
+
+from shardmill.config.base import Section
+
+
+class ExportConfig(Section):
+    pass

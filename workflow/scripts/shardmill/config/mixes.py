@@ -1,0 +1,7 @@
+"""The `mixes` section."""
+
+from shardmill.config.base import Section
+
+
+class MixConfig(Section):
+    pass
