@@ -6,6 +6,7 @@ from functools import cache
 
 from shardmill.errors import ShardmillError
 from shardmill.jobs.planfile import planned_job
+from shardmill.jobs.resources import memory_mb
 from shardmill.paths import MANIFEST, PENDING, PLAN, log_path, receipt_path
 
 DRAFT = workflow.snakemake_tmp_dir / "shardmill-plan.db"
@@ -53,8 +54,8 @@ class Jobs:
     def threads(self, wildcards):
         return self.job(wildcards).threads
 
-    def mem_mb(self, wildcards, attempt):
-        return self.job(wildcards).mem_mb * attempt
+    def mem_mb(self, wildcards, input, attempt):
+        return memory_mb(self.job(wildcards)) * attempt
 
     def runtime(self, wildcards, attempt):
         return self.job(wildcards).minutes * attempt

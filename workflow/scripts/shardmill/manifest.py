@@ -71,8 +71,7 @@ def write_manifests(spec: ManifestSpec, run: Run) -> dict[str, Any]:
     files = [receipts[job.id].files for job in jobs if not job.scratch] + [run.finish_files()]
     manifest["files"] = {
         path.removeprefix(f"{RESULTS}/"): record
-        for written in files
-        for path, record in written.items()
+        for path, record in sorted(item for written in files for item in written.items())
         if not path.startswith(STATE)
     }
     run.write(MANIFEST, _pretty(manifest))
@@ -97,8 +96,8 @@ def _library_versions(receipts: list[Receipt]) -> dict[str, str]:
     for receipt in receipts:
         for library, version in receipt.versions.items():
             used[library].add(version)
-    return {library: ", ".join(sorted(versions)) for library, versions in used.items()}
+    return {library: ", ".join(sorted(versions)) for library, versions in sorted(used.items())}
 
 
 def _pretty(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=1) + b"\n"
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"

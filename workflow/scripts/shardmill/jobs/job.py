@@ -34,6 +34,7 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     work: int = 0  # about how many bytes it processes; cores are shared out by this
     threads: int = 1  # the most it can use
     mem_mb: int = 500
+    mem_per_row: int = 0  # further bytes for each row that the jobs in `needs` read
     minutes: int = 10
 
     # Set by the planner.

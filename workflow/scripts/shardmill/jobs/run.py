@@ -41,6 +41,7 @@ class Run:
         self.skipped_bad_rows = False
 
         self._staged: dict[str, str] = {}
+        self._temporaries: list[str] = []
         self._hashed: dict[str, HashedFile] = {}
         self._next_progress = time.monotonic() + PROGRESS_SECONDS
 
@@ -55,6 +56,7 @@ class Run:
         self.claims.add([temporary])
         os.makedirs(folder, exist_ok=True)
         self._staged[path] = temporary
+        self._temporaries.append(temporary)
         return temporary
 
     def create(self, path: str) -> HashedFile:
@@ -91,6 +93,7 @@ class Run:
         self.claims.add(self._staged)
         for path, temporary in self._staged.items():
             os.replace(temporary, path)
+        self.discard()
 
     def discard(self) -> None:
-        remove_files(self._staged.values())
+        remove_files(self._temporaries)

@@ -1,0 +1,27 @@
+# A parquet mix of row slices, and a token budget from the same files.
+tokenizer:
+  name: openai-community/gpt2
+
+sources:
+  dolma:
+    files: "data/dolma/{subset}/*.json.gz"
+    tokenize: false  # only the selected rows are tokenized
+  web:
+    files: "data/web/**/*.jsonl.gz"
+  code:
+    files: "data/code/*.parquet"
+    text: content
+
+mixes:
+  distill:
+    parts: 1
+    slices:
+      dolma:
+        shards: 159
+        shard_index: [0]  # [1] gives the next slice, with no row in common
+        train: {books: 1, cc: 0.5}
+        test: {wiki: 1}
+  ablation:
+    tokens: 10B
+    weights: {web: 80, code: 20}
+    max_epochs: 2

@@ -1,0 +1,59 @@
+"""Parquet with the columns text, source, subset and num_tokens.
+
+Arrays are made from buffers: `pyarrow.array` would import pandas, which takes longer than a part.
+"""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+LIBRARY_VERSION: str = pa.__version__
+SCHEMA = pa.schema(
+    {
+        "text": pa.large_string(),
+        "source": pa.string(),
+        "subset": pa.string(),
+        "num_tokens": pa.int64(),
+    }
+)
+
+
+class Writer:
+    def __init__(self, file: BinaryIO, labels: list[tuple[str, str]]) -> None:
+        self._writer = pq.ParquetWriter(
+            file,
+            SCHEMA,
+            compression="snappy",
+            use_dictionary=["source", "subset"],
+            write_statistics=["source", "subset", "num_tokens"],
+            write_batch_size=64,  # a page can end only this often, and readers hold whole pages
+        )
+        self._names = []
+        for column in zip(*labels, strict=True):
+            names = [name.encode() for name in column]
+            self._names.append(_strings(b"".join(names), [*map(len, names)]).cast(pa.string()))
+
+    def add(
+        self, texts: bytes, sizes: NDArray[Any], labels: NDArray[Any], num_tokens: NDArray[Any]
+    ) -> None:
+        """Write a row group. `texts` holds the rows' UTF-8 end to end, and `sizes` their bytes."""
+        source, subset = (names.take(_integers(labels)) for names in self._names)
+        columns = [_strings(texts, sizes), source, subset, _integers(num_tokens)]
+        self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=SCHEMA))
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _strings(data: bytes, sizes: Any) -> pa.Array:
+    offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(sizes), buffers)
+
+
+def _integers(values: NDArray[Any]) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(values, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, buffer])

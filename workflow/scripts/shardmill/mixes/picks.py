@@ -1,0 +1,67 @@
+"""The selection on disk: for each member in turn, its chosen rows and their positions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.jobs.run import Run
+from shardmill.mixes.spec import Member, scratch_folder
+
+PICK = np.dtype([("row", "<i8"), ("position", "<i8")])
+CHUNK_ROWS = 1 << 20  # NumPy widens index arrays to 8 bytes, so large ones go a chunk at a time
+
+
+def shuffled(count: int, seed: int | list[int]) -> NDArray[Any]:
+    """`default_rng(seed).permutation(count)`, which `datasets.shuffle` uses, in half the memory."""
+    order = np.arange(count, dtype=position_type(count))
+    np.random.default_rng(seed).shuffle(order)
+    return order
+
+
+def position_type(count: int) -> type[np.int32 | np.int64]:
+    return np.int32 if count < 2**31 else np.int64
+
+
+def chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    return (array[start : start + CHUNK_ROWS] for start in range(0, len(array), CHUNK_ROWS))
+
+
+def read_fates(member: Member) -> NDArray[np.uint8]:
+    return np.fromfile(member.fates, np.uint8)
+
+
+def write_picks(mix: str, by_member: Iterator[tuple[Any, Any]], run: Run) -> None:
+    """`by_member` gives each member's rows in rising order, and their positions."""
+    edges = [0]
+    with run.create(f"{scratch_folder(mix)}/picks") as file:
+        for rows, positions in by_member:
+            picks = np.empty(len(rows), PICK)
+            picks["row"], picks["position"] = rows, positions
+            file.write(picks.data)
+            edges.append(edges[-1] + len(picks))
+    run.write(f"{scratch_folder(mix)}/edges", np.array(edges, "<i8").tobytes())
+    run.versions["numpy"] = np.__version__  # its generator decides the order
+
+
+class Picks:
+    """One member's picks, read front to back."""
+
+    def __init__(self, mix: str, member: int) -> None:
+        edges = np.fromfile(f"{scratch_folder(mix)}/edges", "<i8", 2, offset=8 * member)
+        self._path = f"{scratch_folder(mix)}/picks"
+        self._next, self._stop = edges.tolist()
+        self._held = np.empty(0, PICK)
+
+    def __bool__(self) -> bool:
+        return bool(len(self._held) or self._next < self._stop)
+
+    def below(self, row: int) -> NDArray[Any]:
+        """The picks that have not been taken yet and lie before `row`."""
+        while self._next < self._stop and not (len(self._held) and self._held["row"][-1] >= row):
+            count = min(1 << 16, self._stop - self._next)
+            more = np.fromfile(self._path, PICK, count, offset=self._next * PICK.itemsize)
+            self._held, self._next = np.concatenate([self._held, more]), self._next + count
+        taken, self._held = np.split(self._held, [np.searchsorted(self._held["row"], row)])
+        return taken
