@@ -1,4 +1,4 @@
-"""The usual mixing script: `datasets` shuffles and cuts each subset, and transformers counts tokens.
+"""The usual mixing script: `datasets` shuffles and cuts each subset, transformers counts tokens.
 
 datasets_mix.py TOKENIZER WORKERS SHARDS FOLDER...
 """

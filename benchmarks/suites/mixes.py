@@ -1,4 +1,4 @@
-"""Half of the corpus's rows as a parquet mix; a budget mix; and the selection of 10 million rows."""
+"""Half of the rows as a parquet mix; a budget mix; and the selection of 10 million rows."""
 
 import json
 import sys

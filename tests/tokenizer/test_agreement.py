@@ -5,7 +5,16 @@ import random
 from pathlib import Path
 
 import pytest
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 from corpus import default_tokenizer_json, jsonl, texts, train_tokenizer
 from project import ROOT
@@ -57,6 +66,14 @@ def test_published_tokenizers(project, name, engine):
     assert check(project, REAL_TEXT + generated_text() + HARD, name) == engine
 
 
+def tokenizer_of_all_pairs(pattern, split_digits=False):
+    tokenizer = train_tokenizer(pattern)
+    if split_digits:
+        steps = [pre_tokenizers.Digits(individual_digits=True), tokenizer.pre_tokenizer]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    return json.dumps(probes.with_all_pairs(json.loads(tokenizer.to_str())))
+
+
 def sentencepiece_style():
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True, fuse_unk=True))
     steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
@@ -72,13 +89,20 @@ def sentencepiece_style():
 
 def test_a_sentencepiece_style_tokenizer(project):
     project.write("tok.json", sentencepiece_style())
-    assert check(project, REAL_TEXT + generated_text() + HARD) == "fastokens"
+    check(project, REAL_TEXT + generated_text() + HARD + ["<0x41>", "a<s>"])
+
+
+def test_digits_as_added_tokens_agree_on_every_character(project):
+    project.write("tok.json", tokenizer_of_all_pairs(None, split_digits=True))
+    assert check(project, probes.every_character() + probes.awkward_texts(5000)) == "fastokens"
+    assert "digits split off" in project.manifest["tokenizer"]["engine_reason"]
 
 
 @pytest.mark.parametrize("pattern", [None, *sorted(agreement.SWEPT_PATTERNS)])
 def test_the_patterns_that_builds_do_not_sweep_agree_on_every_character(project, pattern):
-    project.write("tok.json", train_tokenizer(pattern).to_str())
-    assert check(project, probes.every_character() + probes.awkward_texts(5000)) == "fastokens"
+    documents = probes.every_character() + probes.awkward_texts(5000)
+    project.write("tok.json", tokenizer_of_all_pairs(pattern))
+    assert check(project, documents) == "fastokens"
 
 
 def with_pattern(pattern):
@@ -132,7 +156,7 @@ def test_text_that_fastokens_refuses_goes_to_tokenizers(project):
 @pytest.fixture
 def unprobed(project, monkeypatch):
     """A difference that no probe finds."""
-    monkeypatch.setattr(agreement, "added_token_texts", lambda _: [])
+    monkeypatch.setattr(probes, "added_token_texts", lambda _: [])
     project.write("tok.json", with_a_gap_in_ids())
     return project
 

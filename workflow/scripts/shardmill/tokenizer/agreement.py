@@ -1,20 +1,30 @@
 """Decide whether the fast engine may stand in for `tokenizers` on this tokenizer."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from importlib.util import find_spec
+from typing import NamedTuple
 
 import msgspec
+from tokenizers import Tokenizer
 
+from shardmill.tokenizer import probes
 from shardmill.tokenizer.definition import Definition
-from shardmill.tokenizer.engines import Engine, fast_engine, first_difference, with_fallback
-from shardmill.tokenizer.probes import added_token_texts, awkward_texts, every_character
+from shardmill.tokenizer.engines import (
+    Engine,
+    fast_engine,
+    first_difference,
+    reference_engine,
+    with_fallback,
+)
+from shardmill.tokenizer.rewrites import NATIVE_PATTERNS, candidates, map_patterns
 
-# The test suite runs `every_character` on these, so a build need not spend the seconds again.
+# The test suite runs `every_character` on these, so a build need not spend seconds on it.
 SWEPT_PATTERNS = {
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    *NATIVE_PATTERNS,
+    # cl100k as tiktoken spells it, and nanochat.
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,2}"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+",
 }
 
 
@@ -26,33 +36,39 @@ class Verdict(NamedTuple):
 def judge_fast_engine(
     definition: Definition, reference: Engine, parse_special_tokens: bool, sample: list[str]
 ) -> Verdict:
-    # Shardmill adds BOS and EOS itself, and fastokens refuses some post-processors.
-    fast_definition = msgspec.json.encode(definition | {"post_processor": None, "decoder": None})
-    try:
-        fast = fast_engine(fast_definition.decode(), parse_special_tokens)
-    except ImportError:
+    """The first candidate that agrees, or why the last one, the tokenizer as it is, does not."""
+    if find_spec("fastokens") is None:
         return Verdict(None, "fastokens is not installed")
-    except ValueError as error:
-        return Verdict(None, f"fastokens cannot load this tokenizer: {error}")
-
-    fast = with_fallback(fast, reference)
     added = [token["content"] for token in definition.get("added_tokens", [])]
-    probes = awkward_texts() + added_token_texts(added)
-    if not SWEPT_PATTERNS.issuperset(_patterns([definition.get(step) for step in _STEPS])):
-        probes += awkward_texts(20_000) + every_character()
-    if (index := first_difference(fast, reference, probes)) is not None:
-        return Verdict(None, f"fastokens gives other ids for {probes[index][:40]!r}")
-    if first_difference(fast, reference, sample) is not None:
-        return Verdict(None, "fastokens gives other ids for a document in the sources")
-    return Verdict(fast_definition, "it agrees with tokenizers on all probes and sampled documents")
+    quick = probes.awkward_texts() + probes.added_token_texts(added) + probes.BYTE_PIECE_TEXTS
+    for change, candidate in candidates(definition, reference):
+        content = msgspec.json.encode(candidate)
+        try:
+            fast = with_fallback(fast_engine(content, parse_special_tokens), reference)
+        except ValueError as error:
+            objection = f"cannot load this tokenizer: {error}"
+            continue
+        objection = _compare(fast, reference, quick) or _sweep(definition, change, fast, reference)
+        if not objection and _compare(fast, reference, sample):
+            objection = "gives other ids for a document in the sources"
+        if not objection:
+            return Verdict(content, f"it agrees with tokenizers on every probe and sample{change}")
+    return Verdict(None, f"fastokens {objection}")
 
 
-_STEPS = ("normalizer", "pre_tokenizer")
+def _compare(fast: Engine, reference: Engine, texts: list[str]) -> str:
+    index = first_difference(fast, reference, texts)
+    return "" if index is None else f"gives other ids for {texts[index][:40]!r}"
 
 
-def _patterns(part: Any) -> Iterator[str]:
-    if isinstance(part, dict) and "Regex" in part:
-        yield part["Regex"]
-    elif isinstance(part, dict | list):
-        for inner in part.values() if isinstance(part, dict) else part:
-            yield from _patterns(inner)
+def _sweep(definition: Definition, change: str, fast: Engine, reference: Engine) -> str:
+    """Try a regex that the test suite does not know on all of Unicode."""
+    steps = [definition.get("normalizer"), definition.get("pre_tokenizer")]
+    if map_patterns(steps, lambda pattern: pattern if pattern in SWEPT_PATTERNS else "") == steps:
+        return ""
+    if "ByteLevel" in str(steps):
+        twin = probes.with_all_pairs(definition)
+        reference = reference_engine(Tokenizer.from_buffer(msgspec.json.encode(twin)), False)
+        candidate = msgspec.json.encode(dict(candidates(twin, reference))[change])
+        fast = with_fallback(fast_engine(candidate, False), reference)
+    return _compare(fast, reference, probes.awkward_texts(10_000) + probes.every_character())

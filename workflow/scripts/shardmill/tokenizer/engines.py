@@ -4,11 +4,20 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from shardmill.formats.documents import Documents
 
 Engine = Callable[[list[str]], Documents]
+
+
+class FastDefinition(msgspec.Struct):
+    tokenizer: msgspec.Raw  # a tokenizer.json
+    # A rewrite may use ids past the vocabulary, each standing for a list of real ones.
+    first_stand_in: int = 0
+    stand_ins: list[list[int]] = []
+    wrong_on: str = ""  # a text that holds this is refused
 
 
 def reference_engine(tokenizer: Any, parse_special_tokens: bool) -> Engine:
@@ -24,18 +33,41 @@ def reference_engine(tokenizer: Any, parse_special_tokens: bool) -> Engine:
     return encode
 
 
-def fast_engine(definition: str, parse_special_tokens: bool) -> Engine:
+def fast_engine(fast_definition: bytes | str, parse_special_tokens: bool) -> Engine:
     """fastokens. It raises ValueError for a tokenizer or a text that it cannot handle."""
     from fastokens import Tokenizer
 
-    tokenizer = Tokenizer.from_json_str(definition)
+    definition = msgspec.json.decode(fast_definition, type=FastDefinition)
+    tokenizer = Tokenizer.from_json_str(str(memoryview(definition.tokenizer), "utf-8"))
+    wrong_on = definition.wrong_on
 
     def encode(texts: list[str]) -> Documents:
+        # Looking for the last character alone is far quicker, and nearly always settles it.
+        if wrong_on and any(wrong_on[-1] in text and wrong_on in text for text in texts):
+            raise ValueError(f"fastokens splits {wrong_on} wrongly")
         ids, offsets = tokenizer.encode_batch_flat(texts, False, not parse_special_tokens)
         edges = np.frombuffer(offsets, np.int64)
-        return Documents(np.frombuffer(ids, np.uint32), edges[1:] - edges[:-1])
+        documents = Documents(np.frombuffer(ids, np.uint32), edges[1:] - edges[:-1])
+        return _resolve_stand_ins(documents, definition) if definition.stand_ins else documents
 
     return encode
+
+
+def _resolve_stand_ins(documents: Documents, definition: FastDefinition) -> Documents:
+    places = np.flatnonzero(documents.ids >= definition.first_stand_in)
+    if not len(places):
+        return documents
+    numbers = (documents.ids[places] - definition.first_stand_in).tolist()
+    meanings = [definition.stand_ins[number] for number in numbers]
+    sizes = np.fromiter(map(len, meanings), np.int64, len(meanings))
+    ids = np.insert(
+        np.delete(documents.ids, places),
+        np.repeat(places - np.arange(len(places)), sizes),
+        np.fromiter(chain.from_iterable(meanings), np.uint32),
+    )
+    lengths = documents.lengths.copy()
+    np.add.at(lengths, np.searchsorted(np.cumsum(lengths), places, "right"), sizes - 1)
+    return Documents(ids, lengths)
 
 
 def with_fallback(fast: Engine, fallback: Engine) -> Engine:

@@ -4,6 +4,10 @@ import random
 import unicodedata
 from collections.abc import Sequence
 
+from tokenizers.pre_tokenizers import ByteLevel
+
+from shardmill.tokenizer.definition import Definition
+
 _KNOWN_DIFFERENCES = [
     # Possessive counts such as \p{N}{1,3}+.
     *("4567", "1234567890123", "x 00000000 y", "١٢٣٤٥ ½⅓²³ ⅫⅫⅫⅫ"),
@@ -19,12 +23,18 @@ _KNOWN_DIFFERENCES = [
     ),
     *("a\x85\x85b \x85", "a\u00a0\u00a0b\u2003\u2028\u2029\u3000c\u200b\ufeffd", "\0\x01\x7f\v\f"),
     # Case folding in contractions, and letters that fold to other letters.
-    *("I'M he'S we'LL they'Re it'ſ o'K İ'd", "don’t ''s 's's", "camelCaseHTTPServer ǅx ßẞ Σσς"),
+    *(
+        "I'M he'S we'LL they'Re it'ſ a'ſa o'K İ'd",
+        "don’t ''s 's's",
+        "camelCaseHTTPServer ǅx ßẞ Σσς",
+    ),
     # Normal forms, combining marks, and letters from recent versions of Unicode.
     *("e\u0301 é ﬁ Å \u1100\u1161\u11a8 a\u0323\u0307\u0301", "\u088f\u0c5c a\u088fb \U00011f04x"),
     *("漢字かなカナ。한글 ไทย हिन्दी العربية", "👩‍👩‍👧‍👦🇩🇪\ufe0f \ufffd\U0010ffff"),
     *(" ", "  ", " " * 300, "\n" * 40, "a" * 300, "=" * 130 + "\n", "/a/b//c\n/"),
 ]
+# The names of a model's byte pieces are text too, wherever fastokens may cut a word.
+BYTE_PIECE_TEXTS = [f"{edge}<0x{byte:02X}>{edge}" for byte in (10, 65, 255) for edge in "\n a1中>"]
 _PIECES = [
     *"aZéſΣ中1٣½ \t\n\r'.,/_-$▁\u00a0\u0301\u180e\u200d😀",
     "  ",
@@ -63,3 +73,16 @@ def every_character() -> list[str]:
     characters = [c for c in map(chr, points) if unicodedata.category(c) not in unused]
     contexts = [f"a{c}{c}1{c} {c}'s.{c}\n" for c in characters]
     return ["".join(contexts[start : start + 64]) for start in range(0, len(contexts), 64)]
+
+
+def with_all_pairs(definition: Definition) -> Definition:
+    """A byte-level tokenizer's twin in which any two bytes merge, and so any wrong cut shows.
+
+    The real vocabulary may hide a wrong cut in a probe, and show it in other text.
+    """
+    alphabet = sorted(ByteLevel.alphabet())
+    merges = [[first, second] for first in alphabet for second in alphabet]
+    random.Random(0).shuffle(merges)
+    vocab = {piece: number for number, piece in enumerate([*alphabet, *map("".join, merges)])}
+    model = {"type": "BPE", "vocab": vocab, "merges": merges}
+    return definition | {"model": model, "added_tokens": [], "post_processor": None}
