@@ -1,7 +1,56 @@
 """The `exports` section."""
 
-from shardmill.config.base import Section
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from shardmill.config.base import Count, Section
+
+
+class ExportTokenizer(Section):
+    name: str = Field(min_length=1)
+    """A Hub id, a folder, or a tokenizer.json."""
+    revision: str | None = None
+    """The branch, tag or commit of a Hub id."""
+    trust_remote_code: bool = False
+    """Let transformers run a model's own code to convert a tokenizer with no tokenizer.json."""
+
+
+def _name_alone(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
 
 
 class ExportConfig(Section):
-    pass
+    megatron: str = Field(min_length=1)
+    """The path, less its extension, of an .idx beside one .bin or its numbered pieces."""
+    tokenizer: Annotated[
+        ExportTokenizer, BeforeValidator(_name_alone, json_schema_input_type=str | ExportTokenizer)
+    ]
+    """The tokenizer that made the ids."""
+    batch_size: Count = 1024
+    """Rows in a training step."""
+    steps_per_file: Count = 1000
+    """Steps in each .jsonl.gz file."""
+    steps: list[Count] | None = Field(default=None, min_length=2, max_length=2)
+    """The first step and the one after the last, on file boundaries. By default all."""
+    dataset_name: str = "pile"
+    """The `dataset_name` of every line."""
+    clean_up_spaces: bool = False
+    """Drop the space before punctuation and contractions, as transformers 4 did. Lossy."""
+    compression_level: int = Field(default=3, ge=1, le=9)
+    """1 to 3 are the one fast setting; 4 to 9 are zlib's levels, smaller and far slower."""
+
+    @model_validator(mode="after")
+    def _whole_files(self) -> Self:
+        if not (self.batch_size and self.steps_per_file):
+            raise ValueError("`batch_size` and `steps_per_file` must be at least 1")
+        if self.steps:
+            start, stop = self.steps
+            if start >= stop:
+                raise ValueError(f"`steps` {self.steps} is empty: the second number is left out")
+            if into_file := start % self.steps_per_file:
+                raise ValueError(
+                    f"`steps` must start at a multiple of `steps_per_file`, such as "
+                    f"{start - into_file}, not at {start}"
+                )
+        return self
