@@ -1,6 +1,6 @@
 """One gzip member from blocks that were compressed apart, so that threads cannot change a byte.
 
-Each block is raw deflate that ends on a byte. It cannot refer to the one before, so make them large.
+Each block is raw deflate that ends on a byte. It cannot refer to the last, so make them large.
 """
 
 import struct
