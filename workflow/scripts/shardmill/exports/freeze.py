@@ -101,7 +101,7 @@ def _token_texts(
         later = [text[len(lead) :] for text in pairs]
     inside, first, partial = [b""] * (ids[-1] + 1), [b""] * (ids[-1] + 1), []
     for i, at_start, text in zip(ids, alone, later, strict=True):
-        if "\ufffd" in at_start and (raw := _raw_bytes(tokenizer.id_to_token(i), byte_level)):
+        if "\ufffd" in at_start and (raw := _raw_bytes(tokenizer.id_to_token(i) or "", byte_level)):
             at_start = text = raw.decode("utf-8", "surrogateescape")
             partial.append(i)
         inside[i] = escaped(text)
