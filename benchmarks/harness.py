@@ -27,6 +27,10 @@ class Timing(NamedTuple):
     peak_mb: int  # of the largest process
     folder: Path  # holds the last run's output
 
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return json.loads((self.folder / "results/manifest.json").read_text())
+
 
 class Bench:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
@@ -60,6 +64,10 @@ class Bench:
             *(self.options.python, "-m", "snakemake", "--snakefile", ROOT / "Snakefile"),
             *("--cores", self.cores, "--configfile", config_file, *arguments),
         ]
+
+    def job(self, job_id: str) -> Command:
+        """One job of a finished build by itself, on one thread. It removes the manifest."""
+        return [self.options.python, "-m", "shardmill", "job", job_id, 1]
 
     def peer(self, name: str, *arguments: str | Path | int) -> Command:
         return [sys.executable, "-P", ROOT / "benchmarks" / "peers" / f"{name}.py", *arguments]

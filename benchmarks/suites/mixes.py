@@ -1,8 +1,6 @@
 """Half of the rows as a parquet mix; a budget mix; and the selection of 10 million rows."""
 
-import json
 import sys
-from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -58,16 +56,7 @@ def _many_rows(bench: Bench, base: dict) -> None:
     config = base | {"sources": {"rows": {"files": f"{folder}/*"}}, "mixes": mixes}
     whole = bench.time("10M rows: both mixes, whole build", bench.snakemake(config))
     if whole:
-        jobs = [bench.time(f"select {mix}", _job(bench, mix), whole.folder) for mix in mixes]
-        report(f"{_documents(whole.folder)} rows selected", [*jobs, whole])
-
-
-def _job(bench: Bench, mix: str) -> list[str]:
-    return [bench.options.python, "-m", "shardmill", "job", f"select_rows/{mix}", "1"]
-
-
-def _documents(folder: Path) -> str:
-    # Running a job by itself removes the manifest, but not the receipts.
-    receipts = sorted((folder / "results/.shardmill/receipts/select_rows").iterdir(), reverse=True)
-    counts = (json.loads(path.read_text())["stats"]["documents"]["train"] for path in receipts)
-    return " and ".join(f"{count:,}" for count in counts)
+        ledgers = whole.manifest["mixes"]
+        names = {m: f"select {m}: {ledgers[m]['splits']['train']['documents']:,}" for m in mixes}
+        jobs = [bench.time(names[m], bench.job(f"select_rows/{m}"), whole.folder) for m in mixes]
+        report(f"{MANY_ROWS:,} rows", [*jobs, whole])

@@ -1,7 +1,6 @@
 """Text shards to .bin files: the corpus as it is, as two files and as one."""
 
 import filecmp
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -43,8 +42,7 @@ def compare(bench: Bench, folder: Path, files: list[Path], slow_peers: bool = Tr
 
 
 def eos_id(ours: Timing) -> int:
-    manifest = json.loads((ours.folder / "results/manifest.json").read_text())
-    return manifest["tokenizer"]["eos_ids"][0]
+    return ours.manifest["tokenizer"]["eos_ids"][0]
 
 
 def time_pool(bench: Bench, tokenizer: str, files: list[Path], ours: Timing) -> Timing | None:
