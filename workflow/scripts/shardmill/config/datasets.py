@@ -1,7 +1,91 @@
 """The `datasets` section."""
 
-from shardmill.config.base import Section
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from shardmill.config.base import Count, Name, Section
+from shardmill.formats.catalog import FORMATS
+
+CHUNK_TOKENS = 1 << 24  # 64 MiB, the size that litdata advises
+MOST_DEFAULT_BLOCKS = 1 << 16  # the writer keeps an object for each block of a chunk
 
 
 class DatasetConfig(Section):
-    pass
+    format: str = Field(json_schema_extra={"enum": [*FORMATS]})
+    """The trainer's file format."""
+    from_: list[Name] | None = Field(default=None, alias="from", min_length=1)
+    """A mix, or a list of sources. By default every tokenized source."""
+    min_tokens: Count = 0
+    """Drop documents with fewer tokens, BOS and EOS included."""
+    max_tokens: Count | None = None
+    """Drop documents with more tokens, BOS and EOS included."""
+    context_length: Count | None = None
+    """huggingface and litdata: the tokens in each block."""
+    blocks_per_chunk: Count | None = None
+    """litdata: by default, as many as make 64 MiB."""
+    tokens_per_file: Count | None = None
+    """megatron (10B by default) and llmc (100M). The last file also takes the remainder."""
+    weights: dict[Name, Annotated[float, Field(gt=0, allow_inf_nan=False)]] | None = None
+    """megatron: each source's share of the samples. By default, its share of the tokens."""
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str) -> str:
+        if name not in FORMATS:
+            raise ValueError(f"`{name}` is not a format. Choose from {', '.join(FORMATS)}.")
+        return name
+
+    @field_validator("from_", mode="before", json_schema_input_type=str | list[str] | None)
+    @classmethod
+    def _name_alone(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | int) else value
+
+    @field_validator("max_tokens", "context_length", "blocks_per_chunk", "tokens_per_file")
+    @classmethod
+    def _not_zero(cls, count: int | None) -> int | None:
+        if count == 0:
+            raise ValueError("should be at least 1, not 0")
+        return count
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name, times in Counter(self.from_ or ()).items():
+            if times > 1:
+                raise ValueError(f"`from` names `{name}` twice. To repeat a source, use a mix.")
+        if self.max_tokens and self.min_tokens > self.max_tokens:
+            raise ValueError("`min_tokens` is above `max_tokens`, so no document would be kept")
+        for key in type(self).model_fields:
+            takers = [name for name, other in FORMATS.items() if key in other.keys]
+            if takers and self.format not in takers and getattr(self, key) is not None:
+                raise ValueError(f"`{key}` is for {' and '.join(takers)}, not for {self.format}")
+        if FORMATS[self.format].packed:
+            self._complete_blocks()
+        else:
+            self._complete_files()
+        return self
+
+    def _complete_blocks(self) -> None:
+        if not self.context_length:
+            raise ValueError(f"{self.format} needs a `context_length`")
+        if self.context_length > CHUNK_TOKENS:
+            raise ValueError(f"`context_length` can be at most {CHUNK_TOKENS:,}")
+        if "blocks_per_chunk" in FORMATS[self.format].keys:
+            default = min(CHUNK_TOKENS // self.context_length, MOST_DEFAULT_BLOCKS)
+            self.blocks_per_chunk = self.blocks_per_chunk or default
+            # A chunk has 32-bit offsets: one for each block, and two more words.
+            most = (2**30 - 3) // (self.context_length + 1)
+            if self.blocks_per_chunk > most:
+                raise ValueError(
+                    f"a chunk must stay under 4 GiB, so `blocks_per_chunk` can be at most {most:,}"
+                )
+
+    def _complete_files(self) -> None:
+        chosen = FORMATS[self.format]
+        self.tokens_per_file = self.tokens_per_file or chosen.tokens_per_file
+        if self.tokens_per_file > chosen.most_tokens_per_file:
+            raise ValueError(
+                f"{self.format} takes a `tokens_per_file` of at most "
+                f"{chosen.most_tokens_per_file:,}"
+            )

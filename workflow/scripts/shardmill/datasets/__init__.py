@@ -1,0 +1,1 @@
+"""Datasets: from token shards to the folders that trainers open."""

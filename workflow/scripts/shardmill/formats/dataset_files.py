@@ -1,0 +1,39 @@
+"""What passes between a dataset format and its caller."""
+
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+
+
+class Folder(NamedTuple):
+    """Where a format writes. Both functions take a bare file name."""
+
+    create: Callable[[str], BinaryIO]  # to be written front to back
+    stage: Callable[[str], str]  # a path, for a file that needs seeking
+
+
+class FileLabel(NamedTuple):
+    """What a joined format may name a file after."""
+
+    dataset: str
+    source: str  # empty unless the format is blended
+    split: str
+    number: int
+    lengths_digest: str  # changes with the length of any document in the source's files
+
+
+class DataFile(msgspec.Struct, omit_defaults=True):
+    name: str
+    tokens: int
+    details: dict[str, Any] = {}  # what the format's index needs to know of it
+
+
+class Listing(NamedTuple):
+    """A finished split, for its index."""
+
+    folder: str
+    split: str
+    files: list[DataFile]  # in order
+    fingerprint: str  # changes with the content of any of them
+    weights: dict[str, float] | None  # by source

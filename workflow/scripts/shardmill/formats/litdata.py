@@ -1,0 +1,67 @@
+"""Chunks and index.json for litdata's `StreamingDataset` with `TokensLoader`.
+
+That loader drops what is left of a chunk after its last whole block, so each item is one block.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.formats.dataset_files import DataFile, Folder, Listing
+
+INDEX = "index.json"
+
+
+def write_blocks(
+    folder: Folder,
+    part: int,
+    batches: Iterable[NDArray[np.int32]],
+    *,
+    context_length: int,
+    blocks_per_chunk: int,
+) -> list[DataFile]:
+    import torch
+    from litdata import TokensLoader
+    from litdata.streaming.writer import BinaryWriter
+
+    numbers = count()
+
+    class Writer(BinaryWriter):  # type: ignore[misc]
+        def get_chunk_filename(self, file_compression: bool | None = None) -> str:
+            return f"chunk-{part}-{next(numbers)}.bin"  # litdata parses this shape
+
+        def write_chunk_to_file(self, data: bytes, name: str, compress: bool | None = None) -> None:
+            with folder.create(name) as file:
+                file.write(data)
+
+    with tempfile.TemporaryDirectory() as index_folder:
+        writer = Writer(
+            index_folder,
+            chunk_size=blocks_per_chunk * context_length,
+            item_loader=TokensLoader(context_length),
+        )
+        # As tensors, because the loader returns the type that was written and litgpt needs those.
+        blocks = (block for batch in batches for block in torch.from_numpy(batch))
+        for number, block in enumerate(blocks):
+            writer.add_item(number, block)
+        writer.done()
+        (index_file,) = Path(index_folder).iterdir()
+        written = json.loads(index_file.read_bytes())
+    files = [DataFile(c["filename"], c["dim"], {"chunk": c}) for c in written["chunks"]]
+    files[0].details["config"] = written["config"]
+    return files
+
+
+def index(listing: Listing) -> dict[str, str]:
+    """The parts' indexes as one. litdata's own merge would stamp it with the time."""
+    merged = {
+        "chunks": [file.details["chunk"] for file in listing.files],
+        "config": listing.files[0].details["config"],
+        "updated_at": listing.fingerprint,  # readers key their download cache on it
+    }
+    return {INDEX: json.dumps(merged, sort_keys=True) + "\n"}

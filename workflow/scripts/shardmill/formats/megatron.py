@@ -1,0 +1,42 @@
+"""Large token shards, and the list of weights and prefixes that Megatron takes as a data path."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from shardmill.errors import ShardmillError
+from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, Listing
+from shardmill.formats.documents import Documents
+from shardmill.formats.token_shard import TokenShardWriter
+
+INDEX = "blend.txt"
+MOST_PREFIXES = 32766  # Megatron numbers them with an int16
+
+
+def write_file(
+    folder: Folder, label: FileLabel, batches: Iterable[Documents], tokens: int, dtype: str
+) -> DataFile:
+    # Megatron caches where its samples lie by path alone, so other documents need another path.
+    name = f"{label.source}-{label.number:05}-{label.lengths_digest}"
+    writer = TokenShardWriter(folder.create(f"{name}.bin"), folder.stage(f"{name}.idx"), dtype)
+    for documents in batches:
+        writer.add(documents)
+    return DataFile(f"{name}.bin", writer.close()["tokens"], {"source": label.source})
+
+
+def index(listing: Listing) -> dict[str, str]:
+    if len(listing.files) > MOST_PREFIXES:
+        raise ShardmillError(
+            f"{listing.folder} has {len(listing.files):,} files, and Megatron blends at most "
+            f"{MOST_PREFIXES:,}. Raise `tokens_per_file`."
+        )
+    totals: Counter[str] = Counter()
+    for file in listing.files:
+        totals[file.details["source"]] += file.tokens
+    lines = []
+    for file in listing.files:
+        source = file.details["source"]
+        weight: float = file.tokens
+        if listing.weights:
+            weight = listing.weights[source] * file.tokens / totals[source]
+        lines.append(f"{weight} {listing.folder}/{file.name.removesuffix('.bin')}\n")
+    return {INDEX: "".join(lines)}
