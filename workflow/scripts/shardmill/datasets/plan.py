@@ -49,6 +49,11 @@ def _sources(name: str, settings: DatasetConfig, config: Config) -> list[str]:
                     f"datasets.{name}.from: the mix `{source}` must stand alone, or held-out "
                     "documents could be trained on. Put all that you want into one mix."
                 )
+            if settings.weights is not None:
+                raise ShardmillError(
+                    f"datasets.{name}.weights: `{source}` is a mix, so its shares are already "
+                    "set. Change them in the mix."
+                )
         elif source not in config.sources:
             raise ShardmillError(
                 f"datasets.{name}.from: `{source}` is neither a source nor a mix. {choices}"
@@ -96,11 +101,13 @@ class _DatasetJobs:
         for shard in self._inputs:
             by_key[shard.key].append(shard)
         groups = [[key] for key in by_key]
+        library_mb = 500
         if self._format.slow_import:
+            library_mb = 1000  # torch, with room for a CUDA build
             groups = share_jobs(dataset, {key: self._size(by_key[key]) for key in by_key})
-        # The library, and three copies of a chunk with an object for each of its blocks.
+        # The writer holds three copies of a chunk, and an object for each of its blocks.
         chunk_bytes = (dataset.blocks_per_chunk or 0) * (4 * (dataset.context_length or 0) + 200)
-        mem_mb = 500 + 3 * chunk_bytes // 10**6
+        mem_mb = library_mb + 3 * chunk_bytes // 10**6
         for first, *others in groups:
             inputs = [shard for key in (first, *others) for shard in by_key[key]]
             title = f"Pack {first}" + f" and {len(others):,} more" * bool(others)
