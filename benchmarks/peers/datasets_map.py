@@ -8,9 +8,8 @@ import sys
 
 os.environ.update(HF_HUB_OFFLINE="1", HF_DATASETS_CACHE=os.path.abspath("cache"))
 
-from transformers import PreTrainedTokenizerFast
-
 from datasets import load_dataset
+from transformers import PreTrainedTokenizerFast
 
 TOKENIZER = PreTrainedTokenizerFast(tokenizer_file=sys.argv[1])
 LENGTH, WORKERS = int(sys.argv[2]), int(sys.argv[3])
