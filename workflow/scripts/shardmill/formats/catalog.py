@@ -3,6 +3,8 @@
 A format is the module `shardmill.formats.<name>`. A packed one, whose samples are blocks of
 `context_length` tokens, has `write_blocks`. A joined one, whose loader cuts samples from a few
 large files, has `write_file`. Either has `index` if its loader needs a list of the files.
+For `shardmill verify`, each has `read_ids`, which raises ValueError for a file that its loader
+would misread, and `listed_files` beside `index`.
 """
 
 from importlib import import_module

@@ -1,7 +1,7 @@
 """A batch of tokenized documents as two flat arrays, with no Python object per token."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,3 +33,9 @@ class Documents(NamedTuple):
 
     def each(self) -> list[NDArray[Any]]:
         return np.split(self.ids, np.cumsum(self.lengths))[:-1]
+
+
+def read_rest(file: BinaryIO, dtype: str) -> Iterator[NDArray[Any]]:
+    """The ids from here to the end of the file, in batches."""
+    while block := file.read(8 << 20):
+        yield np.frombuffer(block, dtype)

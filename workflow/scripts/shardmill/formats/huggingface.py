@@ -1,7 +1,7 @@
 """The folder that `datasets.load_from_disk` opens: Arrow streams, listed in state.json."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,3 +43,20 @@ def index(listing: Listing) -> dict[str, str]:
     }
     # Releases of `datasets` spell a list feature differently, but each infers it from the schema.
     return {"dataset_info.json": "{}\n", INDEX: json.dumps(state, indent=1) + "\n"}
+
+
+def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[np.int32]]:
+    import pyarrow as pa
+
+    with pa.OSFile(path) as file:
+        for batch in pa.ipc.open_stream(file):
+            rows = batch.column("input_ids")
+            rows.validate(full=True)
+            ids = rows.flatten()
+            if ids.type != pa.int32() or (np.diff(np.from_dlpack(rows.offsets)) != block).any():
+                raise ValueError(f"its rows are not each {block:,} int32 ids")
+            yield np.from_dlpack(ids)
+
+
+def listed_files(index: str) -> list[str]:
+    return [file["filename"] for file in json.loads(index)["_data_files"]]

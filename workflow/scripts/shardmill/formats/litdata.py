@@ -5,7 +5,7 @@ That loader drops what is left of a chunk after its last whole block, so each it
 
 import json
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.formats.dataset_files import DataFile, Folder, Listing
+from shardmill.formats.documents import read_rest
 
 INDEX = "index.json"
 
@@ -65,3 +66,18 @@ def index(listing: Listing) -> dict[str, str]:
         "updated_at": listing.fingerprint,  # readers key their download cache on it
     }
     return {INDEX: json.dumps(merged, sort_keys=True) + "\n"}
+
+
+def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[np.int32]]:
+    """A chunk holds the number of its items, where each begins and the last ends, and the ids."""
+    items = tokens // block
+    offsets = 4 * (items + 2 + block * np.arange(items + 1))
+    header = np.append(items, offsets).astype("<u4").tobytes()
+    with open(path, "rb") as file:
+        if file.read(len(header)) != header:
+            raise ValueError(f"its header does not describe {items:,} blocks of {block:,} ids")
+        yield from read_rest(file, "<i4")
+
+
+def listed_files(index: str) -> list[str]:
+    return [chunk["filename"] for chunk in json.loads(index)["chunks"]]

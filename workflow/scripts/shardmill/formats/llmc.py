@@ -1,10 +1,13 @@
 """The files of llm.c and modded-nanogpt: a header of 256 int32s, then the ids."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
 
 from shardmill.formats.dataset_files import DataFile, FileLabel, Folder
-from shardmill.formats.documents import Documents
+from shardmill.formats.documents import Documents, read_rest
 
 _HEADER = struct.Struct("<3i1012x")  # magic, version, tokens
 # The second kind holds uint32, which has the same bytes as int32 for any id.
@@ -21,3 +24,10 @@ def write_file(
             file.write(documents.ids.data)
             written.tokens += len(documents.ids)
     return written
+
+
+def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
+    with open(path, "rb") as file:
+        if file.read(_HEADER.size) != _HEADER.pack(*_MAGIC_AND_VERSION[dtype], tokens):
+            raise ValueError(f"its header does not describe {tokens:,} ids of {dtype}")
+        yield from read_rest(file, dtype)

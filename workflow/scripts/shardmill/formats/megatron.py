@@ -1,12 +1,15 @@
 """Large token shards, and the list of weights and prefixes that Megatron takes as a data path."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, Listing
 from shardmill.formats.documents import Documents
-from shardmill.formats.token_shard import TokenShardWriter
+from shardmill.formats.token_shard import TokenShardWriter, read_documents
 
 INDEX = "blend.txt"
 MOST_PREFIXES = 32766  # Megatron numbers them with an int16
@@ -40,3 +43,11 @@ def index(listing: Listing) -> dict[str, str]:
             weight = listing.weights[source] * file.tokens / totals[source]
         lines.append(f"{weight} {listing.folder}/{file.name.removesuffix('.bin')}\n")
     return {INDEX: "".join(lines)}
+
+
+def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
+    return (documents.ids for documents in read_documents(path.removesuffix(".bin")))
+
+
+def listed_files(index: str) -> list[str]:
+    return [f"{line.rpartition('/')[2]}.bin" for line in index.splitlines()]

@@ -75,6 +75,27 @@ def read_documents(prefix: str, batch_tokens: int = 4 << 20) -> Iterator[Documen
                 yield Documents(ids, lengths)
 
 
+def read_document(prefix: str, number: int) -> NDArray[Any]:
+    index = read_index(f"{prefix}.idx")
+    lengths, offsets = index.lengths(number, number + 1), index.byte_offsets(number, number + 1)
+    if not len(lengths) or min(lengths[0], offsets[0]) < 0:
+        raise ShardmillError(f"{prefix}.idx has no document {number:,}. Run `shardmill verify`.")
+    return np.fromfile(f"{prefix}.bin", index.dtype, int(lengths[0]), offset=int(offsets[0]))
+
+
+def has_own_document_table(index: Index) -> bool:
+    """Whether each sequence is one document, as Shardmill writes it, and nothing follows."""
+    count = index.sequences + 1
+    with open(index.path, "rb") as file:
+        *_, declared = _HEADER.unpack(file.read(_HEADER.size))
+        file.seek(12 * index.sequences, os.SEEK_CUR)
+        for start in range(0, count, _INDEX_ROWS):
+            numbers = np.arange(start, min(start + _INDEX_ROWS, count), dtype="<i8").tobytes()
+            if file.read(len(numbers)) != numbers:
+                return False
+        return declared == count and not file.read(1)
+
+
 class TokenShardWriter:
     def __init__(self, bin_file: BinaryIO, index_path: str, dtype: str) -> None:
         self._bin = bin_file

@@ -1,0 +1,80 @@
+"""`shardmill locate`: from a sample to its source rows, or from a row to its samples."""
+
+import os
+from typing import Any
+
+from shardmill.cli.options import answer, at_least, inspecting_parser
+from shardmill.errors import some
+from shardmill.locate.trace import Tracer
+from shardmill.printable import quoted
+from shardmill.sources.urls import scheme_of
+from shardmill.table import format_table
+
+_FATES = {
+    "train": "is for training",
+    "val": "is held out for validation",
+    "dropped": "was dropped as empty, filtered or bad",
+}
+
+
+def main(arguments: list[str]) -> None:
+    parser = inspecting_parser("locate")
+    parser.add_argument("name", nargs="?", help="a source, mix or dataset")
+    start = parser.add_mutually_exclusive_group(required=True)
+    start.add_argument("--sample", type=at_least(0), metavar="N", help="counted from 0")
+    start.add_argument("--file", help="a source's file or URL; needs --row")
+    parser.add_argument("--row", type=at_least(0), metavar="N", help="counted from 0")
+    parser.add_argument("--split", help="by default train, or with --file all of them")
+    parser.add_argument(
+        "--length",
+        type=at_least(1),
+        default=0,
+        metavar="TOKENS",
+        help="count megatron and llmc samples as blocks of this length, not as documents",
+    )
+    options = parser.parse_args(arguments)
+    if (options.file is None) != (options.row is None):
+        parser.error("--file and --row go together")
+    if options.file is None and not options.name:
+        parser.error("--sample needs the name of a source, mix or dataset")
+
+    # As the build names the file, or else as the shell does.
+    file = options.file and os.path.expanduser(options.file)
+    if file and not scheme_of(file) and not os.path.exists(os.path.join(options.directory, file)):
+        file = os.path.abspath(file) if os.path.exists(file) else file
+    os.chdir(options.directory)
+    tracer = Tracer(options.length)
+    if options.length and options.name:
+        tracer.require_joined(options.name)
+    if file is None:
+        sample = tracer.sample(options.name, options.split or "train", options.sample)
+        answer(options, sample, _sample_text(sample))
+    else:
+        rows = tracer.row(file, options.row, options.name, options.split)
+        answer(options, {"rows": rows}, "\n\n".join(map(_row_text, rows)))
+
+
+def _sample_text(sample: dict[str, Any]) -> str:
+    blocks = [
+        f"Sample {sample['sample']} of {sample['samples']:,} in {sample['name']} "
+        f"({sample['split']}): {len(sample['ids']):,} tokens\n"
+        f"{sample['file']}, from token {sample['token']}"
+    ]
+    for document in sample["documents"]:
+        (start, stop), length = document["tokens"], document["document_tokens"]
+        share = f"all {length:,}" if stop - start == length else f"{start}:{stop} of its {length:,}"
+        blocks.append(
+            f"At {document['position']}: {document['file']}, row {document['row']} "
+            f"({document['source']}), {share} tokens\n{quoted(document['text'])}"
+        )
+    return "\n\n".join(blocks)
+
+
+def _row_text(row: dict[str, Any]) -> str:
+    title = f"Row {row['row']} of {row['file']} ({row['source']}) {_FATES[row['fate']]}."
+    places = [
+        [place["name"], place["split"], some(place["samples"], 20) or f"none; {place['reason']}"]
+        for place in row["in"]
+    ]
+    table = format_table(["in", "split", "samples"], places)
+    return f"{title}\n{table}" if places else f"{title} No such sample holds it."

@@ -1,0 +1,1 @@
+"""Trace a sample to its source rows, and a row to its samples, from receipts and indexes."""

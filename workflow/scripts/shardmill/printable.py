@@ -1,0 +1,22 @@
+"""Users' text on its way to a terminal or a page."""
+
+import re
+
+# Control characters but tab and newline, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text with each character that a terminal would act on spelled out, such as \\x1b."""
+    return _UNSAFE.sub(lambda unsafe: ascii(unsafe[0])[1:-1], text)
+
+
+def quoted(text: str, most: int | None = None) -> str:
+    """A document behind a margin, so that none of its lines can pass for ours.
+
+    Past `most` characters, its middle is left out.
+    """
+    if most and len(text) > most + 40:
+        head, tail = text[: most * 3 // 4], text[-(most // 4) :]
+        text = f"{head} [... {len(text) - len(head + tail):,} characters ...] {tail}"
+    return "\n".join(f"  | {line}" for line in text.split("\n"))
