@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shutil
 
 from shardmill.cli.options import build_parser, enter_build
 from shardmill.config.model import Config
@@ -11,14 +12,25 @@ from shardmill.jobs.receipt import find_receipt
 from shardmill.manifest import MANIFEST_JOB
 from shardmill.paths import MANIFEST, STATE, TOKENS_MANIFEST
 from shardmill.sources.listing import list_shards
+from shardmill.sources.recorded import LISTINGS
 from shardmill.sources.vanished import orphaned_claims
 
 
 def main(arguments: list[str]) -> None:
     parser = build_parser("clean")
     parser.add_argument("--delete", action="store_true", help="remove them")
+    parser.add_argument(
+        "--listings",
+        nargs="*",
+        metavar="SOURCE",
+        help="instead, forget the remote files and Hub commits of these sources, or of all",
+    )
     options = parser.parse_args(arguments)
-    unwanted = _unwanted(enter_build(options))
+    config = enter_build(options)
+    if options.listings is not None:
+        _forget_listings(options.listings or list(config.sources), config)
+        return
+    unwanted = _unwanted(config)
     files = [path for claims in unwanted for path in claims.files()]
     shown = [path for path in files if not path.startswith(STATE)]
     amount = f"{len(shown):,} file(s), {sum(map(os.path.getsize, files)) / 1e6:,.1f} MB"
@@ -39,6 +51,15 @@ def main(arguments: list[str]) -> None:
             claims.retire()
         remove_empty_folders(files)
         print(f"Removed {amount}.")
+
+
+def _forget_listings(names: list[str], config: Config) -> None:
+    for name in set(names) - config.sources.keys():
+        raise ShardmillError(f"no source `{name}`; the sources are {', '.join(config.sources)}.")
+    for name in names:
+        if os.path.isdir(f"{LISTINGS}/{name}"):
+            shutil.rmtree(f"{LISTINGS}/{name}")
+    print(f"The next run lists {', '.join(names)} afresh, and rebuilds the files that changed.")
 
 
 def _unwanted(config: Config) -> list[Claims]:

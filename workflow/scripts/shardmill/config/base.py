@@ -57,7 +57,8 @@ def _as_list(value: Any) -> Any:
 
 
 # YAML reads a name such as 2024 as a number.
-Name = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_check_name)]
+Text = Annotated[str, BeforeValidator(_number_as_text)]
+Name = Annotated[Text, AfterValidator(_check_name)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_parse_count, json_schema_input_type=int | str)]
 Strings = Annotated[
     list[str],

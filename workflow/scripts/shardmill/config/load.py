@@ -14,6 +14,7 @@ from shardmill.errors import ShardmillError
 from shardmill.jobs.job import digest
 from shardmill.jobs.planfile import earlier_settings
 from shardmill.paths import DEFAULT_CONFIG, RECEIPTS, workflow_root
+from shardmill.sources.urls import redact
 
 # Origins of a config that the user did not name.
 IMPLIED = f"the default {DEFAULT_CONFIG}"
@@ -44,6 +45,9 @@ def read_config_files(paths: Sequence[str | Path]) -> dict[str, Any]:
             text = text.expandtabs() if str(path).endswith(".json") else text
             loaded = yaml.load(text, _NoDuplicateKeys) or {}
         except (OSError, yaml.YAMLError) as error:
+            for mark in (getattr(error, f"{part}_mark", None) for part in ("context", "problem")):
+                if mark:
+                    mark.name, mark.buffer = str(path), None  # its line may hold a credential
             raise ShardmillError(f"cannot read the config {path}: {error}") from None
         if not isinstance(loaded, dict):
             raise ShardmillError(f"{path} must hold keys such as `tokenizer:` and `sources:`")
@@ -85,7 +89,7 @@ def check_config(values: Mapping[str, Any], origin: str) -> Config:
         return Config.model_validate(present)
     except ValidationError as error:
         problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
-        raise ShardmillError(f"in {origin}:{problems}") from None
+        raise ShardmillError(f"in {origin}:{redact(problems)}") from None
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

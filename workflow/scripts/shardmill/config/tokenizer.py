@@ -20,6 +20,8 @@ class TokenizerConfig(Section):
     """Whether a special token's text inside a document becomes that token."""
     engine: Literal["auto", "tokenizers"] = "auto"
     """auto uses a faster engine where it is shown to give the same ids."""
+    chat_template: str | None = Field(default=None, min_length=1)
+    """A Jinja file that renders chats. By default, the tokenizer's own template."""
     trust_remote_code: bool = False
     """Let transformers run a model's own code to convert a tokenizer with no tokenizer.json."""
 

@@ -1,21 +1,26 @@
-"""From a source's patterns to its shards, each with a name that stays put as files are added."""
+"""From a source's patterns or dataset to its shards, each with a name that stays put."""
 
-import fnmatch
-import glob
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from shardmill.config.sources import SourceConfig
 from shardmill.errors import ShardmillError
-from shardmill.paths import RESULTS, escape
+from shardmill.paths import RESULTS, STATE, escape
+from shardmill.sources.network import require_client
 from shardmill.sources.readers import FORMATS, RANDOM_ACCESS
+from shardmill.sources.remote import Listed, list_pattern, location
 from shardmill.sources.shard import Shard
+from shardmill.sources.slices import select
 from shardmill.sources.streams import COMPRESSIONS
+from shardmill.sources.urls import redact, scheme_of
+from shardmill.sources.wildcards import first_wild, part_matcher
 
-SUBSET = "{subset}"
+DOWNLOADS = f"{STATE}/downloads"
 _LONGEST_NAME = 230  # bytes in one part of a path; file systems allow 255, and we add suffixes
 
 
@@ -23,83 +28,133 @@ class NoMatchError(ShardmillError):
     pass
 
 
+class Listing(NamedTuple):
+    shards: list[Shard]
+    addresses: dict[str, str]  # by shard key, the URLs to download; they may hold credentials
+
+
 class _Match(NamedTuple):
-    path: str
+    path: str  # of a remote file, its `location`
     root: str  # the fixed part of the pattern
-    subset: str
+    subset: str = ""
+    listed: Listed | None = None
 
 
 def list_shards(name: str, source: SourceConfig, missing_ok: bool = False) -> list[Shard]:
-    """The source's shards, sorted by path. `missing_ok` allows patterns that match nothing."""
+    return list_source(name, source, missing_ok=missing_ok).shards
+
+
+def list_source(
+    name: str, source: SourceConfig, chat_template: str = "", missing_ok: bool = False
+) -> Listing:
+    """Files come sorted, and a dataset's in its own order. `missing_ok` allows idle patterns."""
+    settings: dict[str, Any] = {
+        "source": name,
+        "field": source.text,
+        "per_line": source.per_line,
+        "quotes": source.quotes,
+        "chat_template": chat_template if source.messages or source.transform else "",
+    }
+    for key in ("template", "messages", "transform", "reader", "delimiter"):
+        settings[key] = getattr(source, key) or ""
+    if source.reader:
+        settings["format"] = "python"
+    if not source.dataset:
+        return _listing(_matches(name, source.files or [], missing_ok), settings)
+
+    selection = select(name, source.dataset)
+    files = {p.path: _Match(p.path, selection.root, "", p.listed) for p in selection.pieces}
+    whole = _listing(list(files.values()), settings | selection.settings)
+    by_path = dict(zip(files, whole.shards, strict=True))
+    shards, uses = [], Counter[str]()
+    for piece in selection.pieces:
+        shard = by_path[piece.path]
+        uses[piece.path] += 1
+        # A sum may take from one file twice. No file's own name has an escaped plus sign.
+        again = f"%2B{uses[piece.path]}" * (uses[piece.path] > 1)
+        shards.append(replace(shard, name=shard.name + again, start=piece.start, stop=piece.stop))
+    return Listing(shards, whole.addresses)
+
+
+def _matches(name: str, patterns: list[str], missing_ok: bool) -> list[_Match]:
     matches: dict[str, _Match] = {}
-    for pattern in source.files:
-        found = list(_match(os.path.normpath(os.path.expanduser(pattern))))
+    for pattern in patterns:
+        if scheme_of(pattern):
+            require_client(pattern)
+            root, files = list_pattern(name, pattern)
+            found = [_Match(location(file.address), root, file.subset, file) for file in files]
+            where = ""
+        else:
+            found = list(_match(os.path.normpath(os.path.expanduser(pattern))))
+            where = f" under {os.getcwd()}"
         if not found and not missing_ok:
             hint = f' For the files in that folder, write "{os.path.join(pattern, "**/*")}".'
             raise NoMatchError(
-                f'sources.{name}: "{pattern}" matches no file under {os.getcwd()}.'
+                f'sources.{name}: "{redact(pattern)}" matches no file{where}.'
                 + hint * os.path.isdir(pattern)
             )
         for match in found:
-            matches.setdefault(match.path, match)
+            matches.setdefault(match.listed.address if match.listed else match.path, match)
+    return sorted(matches.values(), key=lambda match: match.path)
 
-    ordered = [matches[path] for path in sorted(matches)]
-    shards = [_shard(name, source, match, match.root) for match in ordered]
+
+def _listing(matches: list[_Match], settings: dict[str, Any]) -> Listing:
+    shards = [_shard(match, match.root, settings) for match in matches]
     if clashes := _clashes(shards):
         # ["a/x.jsonl", "b/x.jsonl"]: name those patterns' files from the folder that they share.
-        roots = {matches[shard.path].root for clash in clashes for shard in clash}
+        roots = {matches[index].root for clash in clashes for index in clash}
         shared = os.path.commonpath([os.path.abspath(root) for root in roots])
-        shards = [_shard(name, source, m, shared if m.root in roots else m.root) for m in ordered]
+        shards = [_shard(m, shared if m.root in roots else m.root, settings) for m in matches]
     for first, second, *_ in _clashes(shards):
         raise ShardmillError(
-            f"sources.{name}: {first.path} and {second.path} would both be written as "
-            f"{first.name}.bin. Rename one, or narrow the pattern."
+            f"sources.{settings['source']}: {shards[first].origin} and {shards[second].origin} "
+            f"would both be written as {shards[first].name}.bin. Rename one, or narrow the pattern."
         )
-    return shards
+    pairs = zip(shards, matches, strict=True)
+    return Listing(shards, {shard.key: m.listed.address for shard, m in pairs if m.listed})
 
 
-def split_extensions(path: str) -> tuple[str, str, str]:
+def split_extensions(path: str, known_format: str = "") -> tuple[str, str, str]:
     """The path without its extensions, the format and the compression."""
     stem, extension = os.path.splitext(path)
     if compression := COMPRESSIONS.get(extension.lower(), ""):
         stem, extension = os.path.splitext(stem)
-    file_format = FORMATS.get(extension.lower())
+    file_format = known_format or FORMATS.get(extension.lower())
     if file_format is None:
         raise ShardmillError(
             f"{path} is of an unknown type. Narrow the pattern to files that end in "
-            f"{', '.join(FORMATS)}, plain or with {', '.join(COMPRESSIONS)}."
+            f"{', '.join(FORMATS)}, plain or with {', '.join(COMPRESSIONS)}, or give a `reader`."
         )
-    if compression and file_format in RANDOM_ACCESS:
+    if compression and file_format in RANDOM_ACCESS and file_format != "python":
         raise ShardmillError(
             f"{path}: {file_format} cannot be read through {compression}. Unpack it."
         )
+    if not re.fullmatch(r"\.[^\W\d]\w*", extension):  # as in part.00017
+        stem += extension
     return stem, file_format, compression
 
 
-def _shard(name: str, source: SourceConfig, match: _Match, root: str) -> Shard:
+def _shard(match: _Match, root: str, settings: dict[str, Any]) -> Shard:
     if re.search("[\ud800-\udfff]", match.path):
         raise ShardmillError(f"the name {os.fsencode(match.path)!r} is not UTF-8. Rename the file.")
-    stem, file_format, compression = split_extensions(match.path)
+    stem, file_format, compression = split_extensions(match.path, settings.get("format", ""))
     below = stem[len(root) + 1 :] if stem.startswith(f"{root}/") else os.path.relpath(stem, root)
-    shard_name = escape(below)
-    if any(len(part.encode()) > _LONGEST_NAME for part in shard_name.split("/")):
+    # A server or a dataset's card chooses these names, and none may lead out of the results.
+    name = escape("/".join(part for part in below.split("/") if part not in ("", ".", "..")))
+    if any(len(part.encode()) > _LONGEST_NAME for part in name.split("/")):
         raise ShardmillError(f"the name of {match.path} is too long for its results. Shorten it.")
-    return Shard(
-        source=name,
-        name=shard_name,
-        subset=match.subset,
-        path=match.path,
-        format=file_format,
-        compression=compression,
-        field=source.text,
-        per_line=source.per_line,
-    )
+    place: dict[str, Any] = {"path": match.path, "format": file_format, "compression": compression}
+    if match.listed:
+        key = f"{settings['source']}/{name}"
+        place["path"] = f"{DOWNLOADS}/{key}{escape(match.path[len(stem) :])}"
+        place |= {"remote": match.listed.remote, "download": f"download/{key}"}
+    return Shard(name=name, subset=match.subset, **settings | place)
 
 
-def _clashes(shards: list[Shard]) -> list[list[Shard]]:
+def _clashes(shards: list[Shard]) -> list[list[int]]:
     by_name = defaultdict(list)
-    for shard in shards:
-        by_name[shard.name].append(shard)
+    for index, shard in enumerate(shards):
+        by_name[shard.name].append(index)
     return [group for group in by_name.values() if len(group) > 1]
 
 
@@ -108,8 +163,7 @@ def _match(pattern: str) -> Iterator[_Match]:
         yield _Match(pattern, os.path.dirname(pattern) or ".", "")
         return
     parts = pattern.split("/")
-    wild = (i for i, part in enumerate(parts) if glob.has_magic(part) or SUBSET in part)
-    fixed = next(wild, len(parts) - 1)
+    fixed = len(parts) - 1 if (wild := first_wild(parts)) is None else wild
     root = "/".join(parts[:fixed]) or ("/" if fixed else ".")
     for path, subset in _walk(root, parts[fixed:], "", ()):
         yield _Match(os.path.normpath(path), root, subset)
@@ -131,12 +185,10 @@ def _walk(
         raise ShardmillError(f"cannot list {folder}: {error.strerror}.") from None
     if part == "**":
         yield from _walk(folder, rest or ["*"], subset, above)
-    regex = re.compile(fnmatch.translate(part.replace(SUBSET, "\0")).replace("\0", "(.+)"))
+    match = part_matcher(part, subset)
     for entry in entries:
-        found = regex.match(entry.name)
-        if not found or (entry.name.startswith(".") and not part.startswith(".")):
+        if (here := match(entry.name)) is None:
             continue
-        here = found[1] if SUBSET in part else subset
         if entry.is_dir():
             if rest or part == "**":
                 yield from _walk(entry.path, parts if part == "**" else rest, here, (*above, real))

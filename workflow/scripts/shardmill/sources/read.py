@@ -2,18 +2,26 @@
 
 import io
 import os
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from shardmill.errors import ShardmillError
-from shardmill.sources.readers import RANDOM_ACCESS, Bad, Rows, UnreadableError, decode, describe
+from shardmill.sources.compose import FILTERED, Composer
+from shardmill.sources.readers import (
+    RANDOM_ACCESS,
+    AbsentFields,
+    Bad,
+    Rows,
+    UnreadableError,
+    decode,
+    describe,
+    without_surrogates,
+)
 from shardmill.sources.shard import Shard
 from shardmill.sources.streams import HashingReader, open_stream
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
+from shardmill.tokenizer.chat import Chat
 
 
 class Batch(NamedTuple):
@@ -41,22 +49,28 @@ class ShardReader:
         self.done = 0.0  # the share of the file that has been read
         self._on_bad_row = on_bad_row
         self._threads = threads
-        self._lack = ""
-        self._rows_lacking_field = 0
+        self._absent = AbsentFields()
 
     def __iter__(self) -> Iterator[Batch]:
+        composer = Composer(self.shard, self._absent) if self.shard.whole_rows else None
+        for rows in self.file_rows():
+            if composer:
+                rows = composer.texts_of(rows)
+            texts = rows.values if rows.checked else self._check(rows)
+            if rows.checked and (empty := texts.count("")):
+                self.dropped["empty"] += empty
+            if texts:
+                self.rows += len(texts)
+                yield Batch(self.rows - len(texts), texts)
+        if cause := self._absent.from_all(self.rows):  # a wrong setting, not a few bad rows
+            raise ShardmillError(f"{self.shard.origin}: {cause}.")
+
+    def file_rows(self) -> Iterator[Rows]:
+        """The shard's rows as its reader gives them, unchecked."""
         try:
-            for rows in self._read():
-                texts = rows.values if rows.checked else self._check(rows)
-                if rows.checked and (empty := texts.count("")):
-                    self.dropped["empty"] += empty
-                if texts:
-                    self.rows += len(texts)
-                    yield Batch(self.rows - len(texts), texts)
+            yield from self._read()
         except (UnreadableError, OSError) as error:
-            raise ShardmillError(f"{self.shard.path}: {error}.") from None
-        if self._rows_lacking_field == self.rows > 0:  # a wrong setting, not a few bad rows
-            raise ShardmillError(f"{self.shard.path}: {self._lack}.")
+            raise ShardmillError(f"{self.shard.origin}: {error}.") from None
 
     def _read(self) -> Iterator[Rows]:
         shard = self.shard
@@ -64,10 +78,10 @@ class ShardReader:
         with io.FileIO(shard.path) as file:
             size, hashing = os.fstat(file.fileno()).st_size, HashingReader(file)
             in_place = shard.format in RANDOM_ACCESS
-            stream = (
-                file if in_place else open_stream(hashing, shard.compression, self._threads > 1)
-            )
-            for rows in reader.read(stream, shard) if size else ():
+            # A thread that reads ahead would still be reading when a slice ends.
+            in_thread = self._threads > 1 and shard.stop is None
+            stream = file if in_place else open_stream(hashing, shard.compression, in_thread)
+            for rows in _sliced(reader.read(stream, shard) if size else (), shard):
                 self.done = file.tell() / size
                 yield rows
             if in_place:
@@ -79,37 +93,53 @@ class ShardReader:
         for index, value in enumerate(rows.values):
             if type(value) is bytes:
                 value = decode(value)
-            if value is None or value == "":
+            if value is FILTERED:
+                self.dropped["filtered"] += 1
+                value = ""
+            elif value is None or (isinstance(value, str) and not value):
                 self.dropped["empty"] += 1
                 value = ""
-            elif type(value) is not str:
+            elif not isinstance(value, str):
                 self._reject(value, rows, index)
                 value = ""
+            elif isinstance(value, Chat):
+                self.repaired += value.repaired
             elif not value.isascii():
-                value = self._without_surrogates(value)
+                value, repaired = without_surrogates(value)
+                self.repaired += repaired
             texts.append(value)
         return texts
-
-    def _without_surrogates(self, text: str) -> str:
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            self.repaired += 1
-            return _SURROGATE.sub("\ufffd", text)
-        return text
 
     def _reject(self, value: object, rows: Rows, index: int) -> None:
         if not isinstance(value, Bad):
             value = Bad(f"`{self.shard.field}` is {describe(value)}, not text")
-        unit, place = ("line", rows.line_of(index)) if rows.line_of else ("row", self.rows + index)
+        if value.lacks:
+            self._absent.note(value)
+            if self.shard.in_dataset:
+                self.dropped["empty"] += 1
+                return
+        row = self.shard.start + self.rows + index
+        unit, place = ("line", rows.line_of(index)) if rows.line_of else ("row", row)
+        if value.fatal:
+            raise ShardmillError(f"{self.shard.origin}, {unit} {place}: {value.cause}.")
         if self._on_bad_row is None:
             raise ShardmillError(
-                f"{self.shard.path}, {unit} {place}: {value.cause}. "
+                f"{self.shard.origin}, {unit} {place}: {value.cause}. "
                 "Mend it, or set `bad_rows: skip` to drop and list such rows."
             )
         self.dropped["bad_row"] += 1
-        if value.lacks_field:
-            self._lack = value.cause
-            self._rows_lacking_field += 1
-        cause = _SURROGATE.sub("\ufffd", value.cause)  # it may quote the row's keys
-        self._on_bad_row({"file": self.shard.path, unit: place, "cause": cause})
+        cause, _ = without_surrogates(value.cause)  # it may quote the row's keys
+        self._on_bad_row({"file": self.shard.origin, unit: place, "cause": cause})
+
+
+def _sliced(batches: Iterable[Rows], shard: Shard) -> Iterator[Rows]:
+    position = 0
+    for rows in batches:
+        skip = max(shard.start - position, 0)
+        stop = None if shard.stop is None else shard.stop - position
+        position += len(rows.values)
+        yield rows.part(skip, stop)
+        if shard.stop is not None and position >= shard.stop:
+            return
+    if position < (shard.stop or shard.start):
+        raise UnreadableError(f"it has {position:,} rows, fewer than when its slice was planned")

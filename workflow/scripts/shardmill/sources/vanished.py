@@ -12,7 +12,7 @@ from shardmill.sources.shard import Shard
 def orphaned_claims(source: str, shards: list[Shard]) -> list[Claims]:
     """Every job of a source has a shard's key for its own."""
     keys = {shard.key for shard in shards}
-    return [c for c in find_claims(f"sources/{source}") if c.job_id.split("/", 1)[1] not in keys]
+    return [c for c in find_claims(f"sources/{source}") if _key(c) not in keys]
 
 
 def require_no_vanished(source: str, shards: list[Shard]) -> None:
@@ -37,4 +37,9 @@ def _has_results(claims: Claims) -> bool:
 
 def _input_of(claims: Claims) -> str:
     receipt = find_receipt(claims.job_id)
-    return next(iter(receipt.read if receipt else ()), claims.job_id.split("/", 1)[1])
+    file = receipt.spec.get("shard", receipt.spec) if receipt else {}
+    return str(file.get("remote", {}).get("url") or file.get("path") or _key(claims))
+
+
+def _key(claims: Claims) -> str:
+    return claims.job_id.split("/", 1)[1]

@@ -1,11 +1,17 @@
 """Texts to framed documents, with the frozen tokenizer."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.paths import TOKENIZER
+from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.engines import (
     Engine,
     fast_engine,
@@ -15,11 +21,14 @@ from shardmill.tokenizer.engines import (
 )
 from shardmill.tokenizer.frozen import FAST, load_frozen
 
+if TYPE_CHECKING:
+    from shardmill.tokenizer.chat_encoder import ChatEncoder
+
 SAMPLE_DOCUMENTS = 16
 SAMPLE_CHARACTERS = 4000
 
 
-def sample_of(texts: list[str]) -> list[str]:
+def sample_of(texts: Sequence[str]) -> list[str]:
     """A few of the texts, cut to a size that `tokenizers` gets through in about 10 ms."""
     spread = texts[:: max(1, len(texts) // SAMPLE_DOCUMENTS)]
     return [text[:SAMPLE_CHARACTERS] for text in spread[:SAMPLE_DOCUMENTS]]
@@ -30,25 +39,50 @@ class Encoder:
         self.frozen = frozen = load_frozen()
         self.fallback_documents = 0  # those that the fast engine refused
         self._is_fast = frozen.engine != "tokenizers"
-        if self._is_fast:
-            self._fast = fast_engine(Path(FAST).read_text("utf-8"), frozen.parse_special_tokens)
-        self._engine = with_fallback(self._fast, self._fall_back) if self._is_fast else self._slow
 
     def encode(self, texts: list[str]) -> Documents:
-        return self._engine(texts).framed(
-            self.frozen.bos_ids, self.frozen.eos_ids, self.frozen.dtype
-        )
+        if Chat not in set(map(type, texts)):
+            return self._encode_plain(texts)
+        plain, chats = _by_kind(texts)
+        of_plain = iter(self._encode_plain(plain).each() if plain else ())
+        of_chats = iter(self._chats.encode(chats))
+        each = [next(of_chats if type(text) is Chat else of_plain) for text in texts]
+        lengths = np.fromiter(map(len, each), np.int64, len(each))
+        return Documents(np.concatenate(each).astype(self.frozen.dtype), lengths)
+
+    def own_lengths(self, texts: list[str], documents: Documents) -> NDArray[np.int64]:
+        """Each text's length as the tokenizer gives it by itself. `documents` is encode(texts)."""
+        frame = len(self.frozen.bos_ids) + len(self.frozen.eos_ids)
+        lengths = documents.lengths - frame + self.frozen.own_special_count
+        for index, text in enumerate(texts):
+            if isinstance(text, Chat):
+                lengths[index] = text.own_length
+        return lengths
 
     def spot_check(self, texts: list[str], path: str) -> None:
         """Compare the engines on a sample. A difference is fatal: other shards may be wrong too."""
         if not self._is_fast:
             return
-        sample, fast = sample_of(texts), with_fallback(self._fast, self._slow)
-        if (index := first_difference(fast, self._slow, sample)) is not None:
-            raise ShardmillError(
-                f"{path}: fastokens and tokenizers give different ids for the document that begins "
-                f"{sample[index][:60]!r}. Set `tokenizer.engine: tokenizers` and run again."
-            )
+        plain, chats = _by_kind(texts)
+        if plain:
+            fast = with_fallback(self._fast, self._slow)
+            _require_agreement(fast, self._slow, sample_of(plain), path)
+        if chats:
+            _require_agreement(self._chats.engine, self._chats.reference, sample_of(chats), path)
+
+    def _encode_plain(self, texts: list[str]) -> Documents:
+        engine = with_fallback(self._fast, self._fall_back) if self._is_fast else self._slow
+        return engine(texts).framed(self.frozen.bos_ids, self.frozen.eos_ids, self.frozen.dtype)
+
+    @cached_property
+    def _fast(self) -> Engine:
+        return fast_engine(Path(FAST).read_text("utf-8"), self.frozen.parse_special_tokens)
+
+    @cached_property
+    def _chats(self) -> "ChatEncoder":
+        from shardmill.tokenizer.chat_encoder import ChatEncoder
+
+        return ChatEncoder(self.frozen, self._count_fallback)
 
     @cached_property
     def _slow(self) -> Engine:
@@ -58,5 +92,20 @@ class Encoder:
         return reference_engine(tokenizer, self.frozen.parse_special_tokens)
 
     def _fall_back(self, texts: list[str]) -> Documents:
-        self.fallback_documents += len(texts)
+        self._count_fallback(len(texts))
         return self._slow(texts)
+
+    def _count_fallback(self, documents: int) -> None:
+        self.fallback_documents += documents
+
+
+def _by_kind(texts: list[str]) -> tuple[list[str], list[Chat]]:
+    return [t for t in texts if type(t) is not Chat], [t for t in texts if type(t) is Chat]
+
+
+def _require_agreement(fast: Engine, slow: Engine, sample: list[str], path: str) -> None:
+    if (index := first_difference(fast, slow, sample)) is not None:
+        raise ShardmillError(
+            f"{path}: fastokens and tokenizers give different ids for the document that begins "
+            f"{sample[index][:60]!r}. Set `tokenizer.engine: tokenizers` and run again."
+        )

@@ -8,6 +8,7 @@ from shardmill.config.model import Config
 from shardmill.jobs.job import Job
 from shardmill.jobs.plan import Plan
 from shardmill.paths import TOKENIZER
+from shardmill.sources.plan import reading
 from shardmill.sources.shard import Shard
 from shardmill.tokenizer.files import local_files
 from shardmill.tokenizer.spec import FreezeSpec
@@ -19,6 +20,9 @@ SAMPLED_SOURCES = 16
 def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
     assert config.tokenizer
     spec = msgspec.convert(config.tokenizer.model_dump(), FreezeSpec)
+    # The others cannot be read before a download or the tokenizer itself, or run the user's code.
+    firsts = [listed[0] for listed in shards.values()]
+    sample = [shard for shard in firsts if not (reading(shard).needs or shard.reader)]
     try:
         fastokens = version("fastokens")
     except PackageNotFoundError:
@@ -36,7 +40,7 @@ def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None
             # Agreement holds for the versions that were compared.
             recheck=f"tokenizers {version('tokenizers')}, fastokens {fastokens}",
             hints={
-                "sample": [listed[0] for listed in shards.values()][:SAMPLED_SOURCES],
+                "sample": sample[:SAMPLED_SOURCES],
                 "fastokens": fastokens,
             },
             mem_mb=1500,

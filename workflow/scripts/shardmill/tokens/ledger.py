@@ -6,6 +6,7 @@ from typing import Any
 from shardmill.errors import ShardmillError
 from shardmill.jobs.receipt import Receipt
 from shardmill.sources.accounted import BAD_ROWS_SHOWN
+from shardmill.sources.provenance import provenance
 from shardmill.table import format_table
 from shardmill.tokens.spec import SPLITS, token_prefix
 
@@ -23,11 +24,7 @@ def source_ledger(name: str, receipts: list[Receipt]) -> Ledger:
         "documents": sum(stats[split]["documents"] for stats in shards for split in SPLITS),
         "dropped": dict(dropped),
         "bad_rows": [row for stats in shards for row in stats["bad_rows"]][:BAD_ROWS_SHOWN],
-        "inputs": {
-            path: {"bytes": read.bytes, "sha256": read.sha256}
-            for receipt in receipts
-            for path, read in receipt.read.items()
-        },
+        **provenance(name, receipts),
     }
     for count in ("rows", "repaired", "fallback_documents"):
         ledger[count] = sum(stats[count] for stats in shards)

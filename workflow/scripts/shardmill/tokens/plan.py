@@ -39,14 +39,14 @@ def _job(spec: TokenizeSpec) -> Job:
         rule="tokenize",
         key=shard.key,
         entry=f"sources/{shard.source}",
-        title=f"Tokenize {shard.path}",
+        title=f"Tokenize {shard.origin}",
         step="shardmill.tokens.tokenize:tokenize",
         spec=spec,
         version=1,
-        needs=[FREEZE_JOB, *needs],
+        needs=list(dict.fromkeys([FREEZE_JOB, *needs])),
         reads=reads,
         work=text_bytes,
         threads=1 + text_bytes // TEXT_BYTES_PER_THREAD,
-        mem_mb=1000,
+        mem_mb=1500 if shard.may_hold_chats else 1000,  # chats load both engines
         minutes=10 + text_bytes // TEXT_BYTES_PER_MINUTE,
     )

@@ -33,7 +33,7 @@ def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
         for number, batch in enumerate(batches):
             texts = list(filter(None, batch.texts))
             if (number - first_check) % SPOT_CHECK_BATCHES == 0:
-                encoder.spot_check(texts, shard.path)
+                encoder.spot_check(texts, shard.origin)
             yield row_fates(batch, spec.validation), encoder.encode(texts)
 
     writers = [

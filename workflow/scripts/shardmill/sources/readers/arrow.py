@@ -6,7 +6,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from shardmill.sources.readers import Rows, UnreadableError
-from shardmill.sources.readers.columns import column_path, rows_of
+from shardmill.sources.readers.columns import read_batches
 from shardmill.sources.shard import Shard
 
 
@@ -19,6 +19,6 @@ def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
             batches = map(reader.get_batch, range(reader.num_record_batches))
         else:
             batches = reader = pa.ipc.open_stream(file)
-        yield from rows_of(batches, column_path(reader.schema, shard.field))
+        yield from read_batches(batches, reader.schema, shard)
     except pa.ArrowException as error:
         raise UnreadableError(f"not a whole Arrow file ({error})") from None

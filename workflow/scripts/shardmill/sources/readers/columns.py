@@ -5,13 +5,34 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardmill.sources.readers import BATCH_BYTES, Rows, UnreadableError, missing_field
+from shardmill.sources.readers import (
+    BATCH_BYTES,
+    NOT_UTF8,
+    Bad,
+    Rows,
+    UnreadableError,
+    missing_field,
+)
+from shardmill.sources.shard import Shard
 
 # Rows are converted this many at a time: a dictionary column says little of its text's size.
 STEP_ROWS = 256
 
 
-def column_path(schema: pa.Schema, field: str) -> list[str]:
+def read_batches(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, shard: Shard
+) -> Iterator[Rows]:
+    if shard.whole_rows:
+        return _whole_rows(batches, columns_of(schema, shard))
+    return _values(batches, _column_path(schema, shard.field))
+
+
+def columns_of(schema: pa.Schema, shard: Shard) -> list[str]:
+    fields = shard.fields() or schema.names
+    return list(dict.fromkeys(_column_path(schema, field)[0] for field in fields))
+
+
+def _column_path(schema: pa.Schema, field: str) -> list[str]:
     """The column that holds `field`, then the struct members below it."""
     if field in schema.names:
         return [field]
@@ -21,7 +42,32 @@ def column_path(schema: pa.Schema, field: str) -> list[str]:
     return field.split(".")
 
 
-def rows_of(batches: Iterable[pa.RecordBatch], path: list[str]) -> Iterator[Rows]:
+def _whole_rows(batches: Iterable[pa.RecordBatch], columns: list[str]) -> Iterator[Rows]:
+    values: list[Any] = []
+    size, checked = 0, True
+    for batch in batches:
+        for start in range(0, len(batch), STEP_ROWS):
+            step = batch.select(columns).slice(start, STEP_ROWS)
+            try:
+                values += step.to_pylist()
+            except UnicodeDecodeError:
+                values += [_one_row(step.slice(row, 1)) for row in range(len(step))]
+                checked = False
+            size += step.nbytes + 256 * len(step)
+            if size >= BATCH_BYTES:
+                yield Rows(values, checked=checked)
+                values, size, checked = [], 0, True
+    yield Rows(values, checked=checked)
+
+
+def _one_row(row: pa.RecordBatch) -> Any:
+    try:
+        return row.to_pylist()[0]
+    except UnicodeDecodeError:
+        return Bad(NOT_UTF8)
+
+
+def _values(batches: Iterable[pa.RecordBatch], path: list[str]) -> Iterator[Rows]:
     values: list[Any] = []
     size, checked = 0, True
     for batch in batches:

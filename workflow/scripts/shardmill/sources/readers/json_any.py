@@ -10,17 +10,19 @@ from typing import Any
 from shardmill.sources.readers import (
     BATCH_BYTES,
     MAX_ROW_BYTES,
+    NOT_UTF8,
+    UNDECODED,
     Bad,
     Rows,
     UnreadableError,
     json_lines,
-    pick,
+    parse_integer,
     too_long,
+    value_of,
 )
 from shardmill.sources.shard import Shard
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_UNDECODED = re.compile("[\udc80-\udcff]")
 # A value that the window cuts fails within this many characters of the cut, unless it is a string.
 _LONGEST_LITERAL = 16
 
@@ -34,8 +36,7 @@ def read(file: io.BufferedReader, shard: Shard) -> Iterator[Rows]:
     lines: list[int] = []
     size = 0
     for row, line, length in _Window(file).rows():
-        # An array may hold the documents themselves.
-        values.append(row if isinstance(row, str | Bad | None) else pick(row, shard.field))
+        values.append(value_of(row, shard))
         lines.append(line)
         size += length + 32
         if size >= BATCH_BYTES:
@@ -50,7 +51,7 @@ class _Window:
     def __init__(self, file: io.BufferedReader) -> None:
         self._file = file
         self._decode = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape").decode
-        self._parse = json.JSONDecoder(parse_int=float).raw_decode
+        self._parse = json.JSONDecoder(parse_int=parse_integer).raw_decode
         self._text = ""
         self._position = 0
         self._line = 1
@@ -85,8 +86,8 @@ class _Window:
                     raise self._broken(error.msg.removesuffix(" at")) from None
             except RecursionError:
                 raise self._broken("nested too deeply") from None
-        if self._has_bad_bytes and _UNDECODED.search(self._text, self._position, end):
-            row = Bad("invalid UTF-8 (save the file as UTF-8)")
+        if self._has_bad_bytes and UNDECODED.search(self._text, self._position, end):
+            row = Bad(NOT_UTF8)
         line, length = self._line, end - self._position
         self._move_to(end)
         return row, line, length

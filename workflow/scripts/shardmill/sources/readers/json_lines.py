@@ -1,13 +1,13 @@
 """JSON lines. msgspec reads only the wanted field; `json` takes the lines that it refuses."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Any, BinaryIO
 
 import msgspec
 
-from shardmill.sources.readers import Bad, Rows, decode, pick
+from shardmill.sources.readers import Bad, Rows, decode, parse_integer, pick
 from shardmill.sources.readers.lines import line_batches, parse_each
 from shardmill.sources.shard import Shard
 
@@ -15,18 +15,13 @@ _REFUSED = (ValueError, RecursionError)  # msgspec's errors and UnicodeDecodeErr
 
 
 def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
-    parts = shard.field.split(".")
-    row_type: Any = str
-    for part in reversed(parts):
-        row_type = msgspec.defstruct("Row", [("value", row_type)], rename={"value": part}, gc=False)
-    parse = msgspec.json.Decoder(row_type).decode
-    text_of = attrgetter(".".join(["value"] * len(parts)))
+    parse, text_of = _parser(shard)
 
     def parse_any(line: bytes) -> Any:
         try:
             return text_of(parse(line))
         except _REFUSED:
-            return _parse_leniently(line, shard.field)
+            return _parse_leniently(line, shard)
 
     for first, lines in line_batches(file):
         try:
@@ -36,14 +31,25 @@ def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
         yield rows
 
 
-def _parse_leniently(line: bytes, field: str) -> Any:
+def _parser(shard: Shard) -> tuple[Callable[[bytes], Any], Callable[[Any], Any]]:
+    if shard.whole_rows:
+        return msgspec.json.Decoder(dict).decode, lambda row: row
+    parts = shard.field.split(".")
+    row_type: Any = str
+    for part in reversed(parts):
+        row_type = msgspec.defstruct("Row", [("value", row_type)], rename={"value": part}, gc=False)
+    return msgspec.json.Decoder(row_type).decode, attrgetter(".".join(["value"] * len(parts)))
+
+
+def _parse_leniently(line: bytes, shard: Shard) -> Any:
     """Accepts NaN, lone surrogates and a byte-order mark, and words what else is wrong."""
     text = decode(line)
     if isinstance(text, Bad):
         return text
     try:
-        return pick(json.loads(text, parse_int=float), field)  # int() refuses very long numbers
+        row = json.loads(text, parse_int=parse_integer)
     except json.JSONDecodeError as error:
         return Bad(f"broken JSON ({error.msg.removesuffix(' at')} at column {error.pos + 1:,})")
     except RecursionError:
         return Bad("the JSON is nested too deeply")
+    return row if shard.whole_rows else pick(row, shard.field)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardmill.sources.readers import BATCH_BYTES, Rows, UnreadableError
-from shardmill.sources.readers.columns import STEP_ROWS, column_path, rows_of
+from shardmill.sources.readers.columns import STEP_ROWS, columns_of, read_batches
 from shardmill.sources.shard import Shard
 
 
@@ -16,15 +16,16 @@ def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
         parquet = pq.ParquetFile(
             file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
         )
-        path = column_path(parquet.schema_arrow, shard.field)
-        yield from rows_of(_batches(parquet, shard.field), path)
+        schema = parquet.schema_arrow
+        columns = columns_of(schema, shard) if shard.whole_rows else [shard.field]
+        yield from read_batches(_batches(parquet, columns), schema, shard)
     except pa.ArrowException as error:
         raise UnreadableError(f"not a whole parquet file ({error})") from None
 
 
-def _batches(parquet: pq.ParquetFile, field: str) -> Iterator[pa.RecordBatch]:
+def _batches(parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
         row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
         rows = max(1, min(STEP_ROWS, BATCH_BYTES // row_bytes))
-        yield from parquet.iter_batches(rows, [number], [field], use_threads=False)
+        yield from parquet.iter_batches(rows, [number], columns, use_threads=False)

@@ -3,12 +3,21 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from shardmill.sources.readers import MAX_ROW_BYTES, Bad, Rows, decode, too_long
+from shardmill.sources.readers import MAX_ROW_BYTES, Bad, Rows, decode, too_long, value_of
 from shardmill.sources.readers.lines import line_batches, parse_each
 from shardmill.sources.shard import Shard
 
 
 def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
+    for rows in _documents(file, shard):
+        yield rows._replace(values=[value_of(text, shard) for text in rows.values])
+
+
+def _documents(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
+    if shard.per_line and shard.in_dataset:  # a blank line is a row too, and CR ends a line
+        for _, lines in line_batches(file):
+            yield Rows(list(map(decode, b"".join(lines).splitlines())))
+        return
     if shard.per_line:
         for first, lines in line_batches(file):
             yield parse_each(first, lines, lambda line: decode(line.rstrip(b"\r\n")))

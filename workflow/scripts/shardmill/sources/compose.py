@@ -1,0 +1,116 @@
+"""From whole rows to text, by a source's `template`, `messages` or `transform`."""
+
+from functools import cached_property
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from shardmill.errors import ShardmillError
+from shardmill.sources.messages import as_messages
+from shardmill.sources.readers import AbsentFields, Bad, Rows, decode, describe, pick
+from shardmill.sources.shard import Shard
+from shardmill.sources.template import Field, parse_template
+from shardmill.sources.user_code import failure, load_function
+
+if TYPE_CHECKING:
+    from shardmill.tokenizer.chat_template import ChatTemplate
+
+FILTERED = object()  # in place of a row that the transform dropped
+# These are the machine's fault and not the row's, so `bad_rows: skip` must not pass over them.
+_FATAL = (OSError, MemoryError, ImportError)
+
+
+class Composer:
+    def __init__(self, shard: Shard, absent: AbsentFields) -> None:
+        self._shard, self._absent = shard, absent
+        if shard.template:
+            self._layout, self._fields = parse_template(shard.template)
+            self._text_of = self._fill
+        elif shard.transform:
+            self._function = load_function(shard.transform)
+            self._text_of = self._transform
+        else:
+            self._text_of = self._messages
+
+    def texts_of(self, rows: Rows) -> Rows:
+        if self._shard.template and rows.checked and (texts := self._fill_all(rows.values)):
+            return rows._replace(values=texts)
+        return Rows(list(map(self._one, rows.values)), rows.line_of)
+
+    def _one(self, row: Any) -> Any:
+        if isinstance(row, dict):
+            return self._text_of(row)
+        if row is None or isinstance(row, Bad):
+            return row
+        if self._shard.transform:
+            return self._transform(row)
+        return Bad(f"the row is {describe(row)}, not an object with fields")
+
+    def _fill_all(self, rows: list[Any]) -> list[str] | None:
+        """The usual batch, in which each field is there and is a string or a whole number."""
+        if any(field.indices for field in self._fields):
+            return None
+        try:
+            columns = [list(map(itemgetter(field.name), rows)) for field in self._fields]
+        except (KeyError, TypeError):
+            return None
+        if not all(set(map(type, column)) <= {str, int} for column in columns):
+            return None
+        layout, blank = self._layout, ("",) * len(columns)
+        return [layout % cells if cells != blank else "" for cells in zip(*columns, strict=True)]
+
+    def _fill(self, row: dict[str, Any]) -> Any:
+        cells = [self._cell(row, field) for field in self._fields]
+        faults = {cell.lacks: cell for cell in cells if isinstance(cell, Bad)}
+        if faults and (not self._shard.in_dataset or "" in faults):
+            return faults.get("") or next(iter(faults.values()))
+        for absent in faults.values():
+            self._absent.note(absent)
+        cells = ["" if isinstance(cell, Bad) else cell for cell in cells]
+        return self._layout % tuple(cells) if any(cells) else ""
+
+    def _cell(self, row: dict[str, Any], field: Field) -> str | Bad:
+        value = pick(row, field.name)
+        for index in field.indices:
+            if value is None or isinstance(value, Bad):
+                break
+            if not isinstance(value, list) or not -len(value) <= index < len(value):
+                return Bad(f"`{field.name}` has no item {index}")
+            value = value[index]
+        if isinstance(value, list | dict):
+            return Bad(f"`{field.name}` is {describe(value)}, which only a `transform` can word")
+        if isinstance(value, bytes):
+            return decode(value)
+        return value if isinstance(value, Bad) else "" if value is None else str(value)
+
+    def _messages(self, row: dict[str, Any]) -> Any:
+        value = pick(row, self._shard.messages)
+        return value if isinstance(value, Bad) else self._chat(value, f"`{self._shard.messages}`")
+
+    def _transform(self, row: Any) -> Any:
+        name = self._shard.transform
+        try:
+            value = self._function(row)
+        except Exception as error:
+            return Bad(failure(name, error), fatal=isinstance(error, _FATAL))
+        if isinstance(value, list):
+            return self._chat(value, f"what {name} returned")
+        if value is None or isinstance(value, str):
+            return FILTERED if value is None else value
+        return Bad(f"{name} returned {describe(value)}, not text, a list of messages or None")
+
+    def _chat(self, value: Any, name: str) -> Any:
+        messages = as_messages(value, name)
+        if isinstance(messages, Bad) or not messages:
+            return messages or None
+        template = self._chat_template
+        try:
+            return template.render(messages)
+        except Exception as error:
+            fatal = isinstance(error, (*_FATAL, ShardmillError))
+            return Bad(f"the chat template failed: {str(error)[:500]}", fatal=fatal)
+
+    @cached_property
+    def _chat_template(self) -> "ChatTemplate":
+        from shardmill.tokenizer.chat_template import ChatTemplate
+
+        return ChatTemplate(self._shard.chat_template)

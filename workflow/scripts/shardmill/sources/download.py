@@ -1,0 +1,112 @@
+"""The job that downloads one remote file, and proves it whole before it takes its name."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from shardmill.errors import ShardmillError
+from shardmill.jobs.receipt import file_sha256
+from shardmill.jobs.run import Run
+from shardmill.sources.network import CutShortError, locate, patiently
+from shardmill.sources.recorded import how_to_refresh
+from shardmill.sources.remote import info_of, version_of
+from shardmill.sources.shard import Remote
+from shardmill.sources.urls import HubFile, hub_file, is_http
+
+
+class DownloadSpec(msgspec.Struct):
+    source: str
+    remote: Remote
+    path: str
+
+
+def download(spec: DownloadSpec, run: Run) -> dict[str, Any]:
+    address = run.job.hints["address"]
+    if credentials := run.job.hints.get("credentials"):
+        address = msgspec.json.decode(Path(credentials).read_bytes())[run.job.key]
+    get_whole(spec, address, run.stage(spec.path), run.say, run.progress)
+    return {}
+
+
+def get_whole(
+    spec: DownloadSpec,
+    address: str,
+    target: str,
+    say: Callable[[str], None] | None = None,
+    progress: Callable[[float, float], None] = lambda done, total: None,
+) -> None:
+    def attempt() -> None:
+        if hub := hub_file(address):
+            _from_hub(hub, target, f"{spec.path}.partial")
+            _require_hash(spec.remote, target)
+        else:
+            _from_server(address, target, progress)
+            _require_unchanged(spec, address)
+        if spec.remote.size not in (None, size := os.path.getsize(target)):
+            raise CutShortError(f"{size:,} of {spec.remote.size:,} bytes came")
+
+    patiently(address, attempt, say)
+
+
+def _from_hub(hub: HubFile, target: str, folder: str) -> None:
+    """The Hub's fsspec client would list the file's folder first, in each of thousands of jobs."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+    disable_progress_bars()
+    try:
+        where = {"repo_type": hub.kind, "revision": hub.revision, "local_dir": folder}
+        os.replace(hf_hub_download(hub.repository, hub.path, **where), target)  # type: ignore[call-overload]
+    except OSError as error:
+        if str(error).startswith("Consistency check failed"):
+            raise CutShortError("the download was cut short") from None
+        raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _from_server(address: str, target: str, progress: Callable[[float, float], None]) -> None:
+    from fsspec.callbacks import Callback
+
+    system, path = locate(address)
+    callback = Callback(hooks={"progress": lambda size, done: size and progress(done, size)})
+    options = {"raise_for_status": _require_marked_end} if is_http(address) else {}
+    system.get_file(path, target, callback=callback, **options)
+
+
+async def _require_marked_end(response: Any) -> None:
+    response.raise_for_status()
+    chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
+    if not chunked and "Content-Length" not in response.headers:
+        raise ValueError(
+            "the server gives no length, so a cut download could not be told from a whole one. "
+            "Download the file yourself, and name the copy"
+        )
+
+
+def _require_hash(remote: Remote, path: str) -> None:
+    kind, _, expected = remote.version.partition(":")
+    if kind == "git":
+        header = b"blob %d\0" % os.path.getsize(path)
+        with open(path, "rb") as file:
+            found = hashlib.file_digest(file, lambda: hashlib.sha1(header)).hexdigest()
+    else:
+        found = file_sha256(path)
+    # The Hub masks the hashes of a gated dataset that is listed without access to it.
+    if found != expected and expected.isalnum():
+        raise CutShortError("the download does not have the hash that the Hub lists")
+
+
+def _require_unchanged(spec: DownloadSpec, address: str) -> None:
+    """Asked afterwards, so that it also catches a file replaced midway."""
+    info = info_of(address)
+    if info["size"] != spec.remote.size or version_of(info) not in ("", spec.remote.version):
+        raise ShardmillError(
+            f"{spec.remote.url} has changed since it was listed. To take it as it is now, "
+            f"{how_to_refresh(spec.source)}."
+        )

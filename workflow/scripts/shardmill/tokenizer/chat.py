@@ -1,0 +1,10 @@
+"""A rendered chat: text to everything but the encoder."""
+
+
+class Chat(str):
+    """The special tokens that its template wrote become ids. Those in its messages stay text."""
+
+    # Only if a message holds a special token: text and the template's own tokens, in turn.
+    parts: list[str] | None = None
+    repaired = False  # U+FFFD took the place of a lone surrogate
+    own_length = 0  # its ids without our BOS and EOS; the encoder sets it

@@ -1,0 +1,97 @@
+"""Rendered chats to framed ids."""
+
+import secrets
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import AddedToken, Tokenizer
+
+from shardmill.formats.documents import Documents
+from shardmill.paths import TOKENIZER
+from shardmill.tokenizer.chat import Chat
+from shardmill.tokenizer.chat_template import guarded_tokens
+from shardmill.tokenizer.engines import (
+    Engine,
+    fast_engine,
+    first_difference,
+    reference_engine,
+    with_fallback,
+)
+from shardmill.tokenizer.frozen import FAST, PUBLISHED, Frozen
+from shardmill.tokenizer.probes import added_token_texts
+
+
+class ChatEncoder:
+    def __init__(self, frozen: Frozen, count_fallback: Callable[[int], None]) -> None:
+        self._frozen, self._count_fallback = frozen, count_fallback
+        self._guarded = guarded_tokens(frozen)
+        tokenizer = Tokenizer.from_file(PUBLISHED)
+        self._eos_text = "".join(map(tokenizer.id_to_token, frozen.eos_ids))
+        self.reference = reference_engine(tokenizer, True)
+        self.engine = self._fast_if_exact() if frozen.engine != "tokenizers" else self.reference
+
+    def encode(self, chats: list[Chat]) -> list[NDArray[Any]]:
+        usual = iter(self.engine([str(chat) for chat in chats if not chat.parts]).each())
+        return [
+            self._framed(chat, self._guardedly(chat.parts) if chat.parts else next(usual))
+            for chat in chats
+        ]
+
+    def _fast_if_exact(self) -> Engine:
+        """The freeze compared the engines with special tokens as text, so compare them as ids."""
+
+        def fall_back(texts: list[str]) -> Documents:
+            self._count_fallback(len(texts))
+            return self.reference(texts)
+
+        fast = fast_engine(Path(FAST).read_text("utf-8"), True)
+        probes = added_token_texts([token["content"] for token in self._guarded]) or ["a"]
+        exact = (
+            first_difference(with_fallback(fast, self.reference), self.reference, probes) is None
+        )
+        return with_fallback(fast, fall_back) if exact else self.reference
+
+    def _framed(self, chat: Chat, ids: NDArray[Any]) -> NDArray[Any]:
+        """With BOS and EOS where the template has not put them. White space may follow its EOS."""
+        chat.own_length = len(ids)
+        bos, eos = self._frozen.bos_ids, self._frozen.eos_ids
+        if ids[: len(bos)].tolist() == bos:
+            bos = []
+        trimmed = chat.rstrip()
+        spaces = len(chat[len(trimmed) :].encode())
+        last_ids = ids[-(1 + 2 * spaces) :]  # a tokenizer may put a mark before the spaces
+        if eos and trimmed.endswith(self._eos_text) and eos[-1] in last_ids.tolist():
+            eos = []
+        if not (bos or eos):
+            return ids
+        return np.concatenate([np.array(bos, ids.dtype), ids, np.array(eos, ids.dtype)])
+
+    def _guardedly(self, parts: list[str]) -> NDArray[Any]:
+        """Encode with special tokens as text, and the template's own under unguessable names.
+
+        Encoding each part alone would be wrong for tokenizers that treat a text's start apart.
+        """
+        tokenizer, aliases, ids = self._aliased
+        text = "".join(aliases[part] if index % 2 else part for index, part in enumerate(parts))
+        encoding = tokenizer.encode(text, add_special_tokens=False)
+        pairs = zip(encoding.tokens, encoding.ids, strict=True)
+        return np.array([ids.get(token.strip(), token_id) for token, token_id in pairs], np.uint32)
+
+    @cached_property
+    def _aliased(self) -> tuple[Any, dict[str, str], dict[str, int]]:
+        tokenizer = Tokenizer.from_file(f"{TOKENIZER}/{self._frozen.definition}")
+        tokenizer.encode_special_tokens = True
+        aliases = {t["content"]: f"\U0010fffd{secrets.token_hex(16)}" for t in self._guarded}
+        tokenizer.add_tokens(
+            [
+                AddedToken(
+                    aliases[t["content"]], lstrip=t["lstrip"], rstrip=t["rstrip"], normalized=False
+                )
+                for t in self._guarded
+            ]
+        )
+        return tokenizer, aliases, {aliases[t["content"]]: t["id"] for t in self._guarded}
