@@ -1,6 +1,5 @@
 import bz2
 import gzip
-import hashlib
 import json
 import lzma
 import sys
@@ -13,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpus import jsonl, texts
+from reading import read
 from shardmill.config.sources import SourceConfig
 from shardmill.errors import ShardmillError
 from shardmill.sources.listing import list_shards
@@ -27,17 +27,6 @@ COMPRESSORS = {"gz": gzip.compress, "zst": zstd.compress, "xz": lzma.compress, "
 TEXTS = ["one", "two\u2028lines é", "three\n"]
 ROWS = [{"text": text} for text in TEXTS]
 BOM = b"\xef\xbb\xbf"
-
-
-def read(path, content=None, skipped=None, threads=1, **settings):
-    if content is not None:
-        path.write_bytes(content)
-    (shard,) = list_shards("web", SourceConfig(files=str(path), **settings))
-    reader = ShardReader(shard, None if skipped is None else skipped.append, threads)
-    found = [text for batch in reader for text in batch.texts]
-    assert reader.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
-    assert reader.rows == len(found) == sum(map(bool, found)) + reader.dropped.total()
-    return found
 
 
 @pytest.mark.parametrize("threads", [1, 2])

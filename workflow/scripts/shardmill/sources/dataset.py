@@ -74,7 +74,8 @@ def _resolve(dataset: DatasetSource, path: str, revision: str | None, root: str)
     import datasets
 
     datasets.disable_progress_bars()
-    datasets.config.USE_PARQUET_EXPORT = False  # a second server, whose answer is not needed
+    # Two more servers, which it would call even for local files, and whose answers are not needed.
+    datasets.config.USE_PARQUET_EXPORT = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
     with tempfile.TemporaryDirectory() as cache:  # an empty one: a stale copy must not answer
         builder = datasets.load_dataset_builder(
             path, dataset.name, dataset.data_dir, dataset.data_files, cache, revision=revision

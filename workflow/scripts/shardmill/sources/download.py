@@ -1,6 +1,8 @@
 """The job that downloads one remote file, and proves it whole before it takes its name."""
 
 import hashlib
+import itertools
+import math
 import os
 import shutil
 from collections.abc import Callable
@@ -40,9 +42,12 @@ def get_whole(
     say: Callable[[str], None] | None = None,
     progress: Callable[[float, float], None] = lambda done, total: None,
 ) -> None:
+    attempts = itertools.count()
+
     def attempt() -> None:
         if hub := hub_file(address):
-            _from_hub(hub, target, f"{spec.path}.partial")
+            # A copy in the Hub's own cache is taken, but only once: it may be the damaged one.
+            _from_hub(hub, target, f"{spec.path}.partial", afresh=next(attempts) > 0)
             _require_hash(spec.remote, target)
         else:
             _from_server(address, target, progress)
@@ -53,15 +58,22 @@ def get_whole(
     patiently(address, attempt, say)
 
 
-def _from_hub(hub: HubFile, target: str, folder: str) -> None:
+def _from_hub(hub: HubFile, target: str, folder: str, afresh: bool) -> None:
     """The Hub's fsspec client would list the file's folder first, in each of thousands of jobs."""
     from huggingface_hub import hf_hub_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     disable_progress_bars()
     try:
-        where = {"repo_type": hub.kind, "revision": hub.revision, "local_dir": folder}
-        os.replace(hf_hub_download(hub.repository, hub.path, **where), target)  # type: ignore[call-overload]
+        path = hf_hub_download(
+            hub.repository,
+            hub.path,
+            repo_type=hub.kind,
+            revision=hub.revision,
+            local_dir=folder,
+            force_download=afresh,
+        )
+        os.replace(path, target)
     except OSError as error:
         if str(error).startswith("Consistency check failed"):
             raise CutShortError("the download was cut short") from None
@@ -74,7 +86,7 @@ def _from_server(address: str, target: str, progress: Callable[[float, float], N
     from fsspec.callbacks import Callback
 
     system, path = locate(address)
-    callback = Callback(hooks={"progress": lambda size, done: size and progress(done, size)})
+    callback = Callback(hooks={"progress": lambda size, done: progress(done, size or math.inf)})
     options = {"raise_for_status": _require_marked_end} if is_http(address) else {}
     system.get_file(path, target, callback=callback, **options)
 

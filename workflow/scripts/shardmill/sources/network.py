@@ -2,7 +2,6 @@
 
 import base64
 import errno
-import itertools
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ _PACKAGES = {"s3": "s3fs", "http": "aiohttp", "https": "aiohttp", "gs": "gcsfs"}
 _PASSING_FAULTS = {
     *("ConnectionError", "TimeoutError", "CutShortError", "TransportError", "HTTPClientError"),
     *("ClientConnectionError", "ClientPayloadError", "IncompleteReadError"),
+    "LocalEntryNotFoundError",  # the Hub could not be reached
 }
 
 T = TypeVar("T")
@@ -66,18 +66,18 @@ def locate(url: str) -> tuple[Any, str]:
 
 def patiently(url: str, action: Callable[[], T], say: Callable[[str], None] | None = None) -> T:
     """`action`, tried again with backoff. Its failure becomes a message that names `url`."""
-    for attempt in itertools.count():
+    waits = iter(WAITS)
+    while True:
         try:
             return action()
         except ShardmillError:
             raise
         except Exception as error:  # each client has its own
-            if not _may_pass(error) or attempt == len(WAITS):
+            if not _may_pass(error) or (wait := next(waits, None)) is None:
                 raise ShardmillError(redact(f"{redact(url)}: {_explain(url, error)}")) from None
-            wait = max(WAITS[attempt], _asked_wait(error))
+            wait = max(wait, _asked_wait(error))
             (say or _warn)(f"{redact(url)}: {_summary(error)}; trying again in {wait} s")
             time.sleep(wait)
-    raise AssertionError
 
 
 def is_missing(error: BaseException) -> bool:
@@ -139,7 +139,8 @@ def _summary(error: BaseException) -> str:
 def _explain(url: str, error: BaseException) -> str:
     kinds, summary = _kinds(error), _summary(error)
     login = "run `hf auth login` or set HF_TOKEN"
-    if "GatedRepoError" in kinds and (hub := hub_file(url)):
+    gated = "GatedRepoError" in kinds or "is a gated dataset" in summary  # `datasets` only says so
+    if gated and (hub := hub_file(url)):
         return f"{hub.repository} is gated. Accept its terms on its Hub page, then {login}."
     if "RevisionNotFoundError" in kinds:
         return "the Hub has no such branch, tag or commit. Check the revision."
@@ -150,7 +151,7 @@ def _explain(url: str, error: BaseException) -> str:
     if _status(error) in (401, 403):
         advice = login if hub_file(url) else "check your credentials, and any signature's expiry"
         return f"access was refused ({summary}). To go on, {advice}."
-    if is_missing(error):
+    if is_missing(error) and " " not in summary.removeprefix("HTTP "):  # no more than its name
         return "there is no such file."
     if _may_pass(error) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
         return f"{summary}. Run again to resume, once that has passed."

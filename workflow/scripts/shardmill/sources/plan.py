@@ -34,14 +34,15 @@ class Reading(NamedTuple):
 
 
 def plan_sources(plan: Plan, config: Config) -> dict[str, list[Shard]]:
-    chat_template = config.tokenizer and config.tokenizer.chat_template
-    if chat_template := os.path.expanduser(chat_template or ""):
+    chat_template = ""
+    if config.tokenizer and config.tokenizer.chat_template:
         from shardmill.tokenizer.chat_template import load_template
 
+        chat_template = os.path.expanduser(config.tokenizer.chat_template)
         load_template(chat_template)  # for its checks
     listings = {name: _list(name, source, chat_template) for name, source in config.sources.items()}
     for listing in listings.values():
-        _add_downloads(plan, listing)
+        _add_downloads(plan, config, listing)
     _add_pin(plan, listings)
     return {name: listing.shards for name, listing in listings.items()}
 
@@ -72,13 +73,13 @@ def _list(name: str, source: SourceConfig, chat_template: str) -> Listing:
     return listing
 
 
-def _add_downloads(plan: Plan, listing: Listing) -> None:
-    for address in {scheme_of(a): a for a in listing.addresses.values()}.values():
-        require_client(address)
+def _add_downloads(plan: Plan, config: Config, listing: Listing) -> None:
+    for example in {scheme_of(a): a for a in listing.addresses.values()}.values():
+        require_client(example)
     secret = {key: a for key, a in listing.addresses.items() if has_credentials(a)}
     credentials = _hand_over(secret) if secret else ""
     for shard in listing.shards:
-        if shard.remote and (address := listing.addresses.get(shard.key)):
+        if shard.remote and (address := listing.addresses.get(shard.key)) and _used(shard, config):
             job = Job(
                 rule="download",
                 key=shard.key,
@@ -94,6 +95,14 @@ def _add_downloads(plan: Plan, listing: Listing) -> None:
                 scratch=True,  # one that is deleted comes back only when a job has to read it
             )
             plan.add(job)
+
+
+def _used(shard: Shard, config: Config) -> bool:
+    """Of a source that is not tokenized, only the subsets that a mix slices are read."""
+    cuts = filter(None, (mix.slices.get(shard.source) for mix in config.mixes.values()))
+    return config.sources[shard.source].tokenize or any(
+        key in ("*", shard.subset) for cut in cuts for key in (*cut.train, *cut.test)
+    )
 
 
 def _hand_over(addresses: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """Answers that cost a network or a pass over a file. The first plan asks; later ones read."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,11 +19,9 @@ T = TypeVar("T")
 def recorded(source: str, question: object, kind: type[T], ask: Callable[[], T]) -> T:
     """Only the question's hash is kept. An empty answer is asked for again."""
     path = Path(f"{LISTINGS}/{source}/{digest(question)[:32]}.json")
-    try:
+    with suppress(FileNotFoundError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (FileNotFoundError, msgspec.DecodeError):
-        answer = ask()
-    if answer:
+    if answer := ask():
         write_whole(str(path), msgspec.json.encode(answer))
     return answer
 

@@ -30,7 +30,7 @@ class ChatEncoder:
         self._frozen, self._count_fallback = frozen, count_fallback
         self._guarded = guarded_tokens(frozen)
         tokenizer = Tokenizer.from_file(PUBLISHED)
-        self._eos_text = "".join(map(tokenizer.id_to_token, frozen.eos_ids))
+        self._eos_text = "".join(tokenizer.id_to_token(i) or "" for i in frozen.eos_ids)
         self.reference = reference_engine(tokenizer, True)
         self.engine = self._fast_if_exact() if frozen.engine != "tokenizers" else self.reference
 

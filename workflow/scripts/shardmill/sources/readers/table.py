@@ -113,7 +113,9 @@ class _Table:
                     column_names=list(map(str, range(len(self._header)))),
                 ),
                 pyarrow.csv.ParseOptions(
-                    self._delimiter, self._shard.quotes and '"', newlines_in_values=True
+                    delimiter=self._delimiter,
+                    quote_char=self._shard.quotes and '"',
+                    newlines_in_values=True,
                 ),
                 pyarrow.csv.ConvertOptions(
                     include_columns=names, column_types=dict.fromkeys(names, pa.string())

@@ -1,0 +1,163 @@
+import contextlib
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, processors, trainers
+
+from corpus import jsonl, texts, train_tokenizer
+from shardmill.errors import ShardmillError
+from shardmill.sources.read import ShardReader
+from shardmill.sources.shard import Shard
+from shardmill.tokenizer.encoder import Encoder
+
+TEMPLATE = """{{ bos_token }}
+{%- for message in messages %}
+    {% if message.role == 'system' and not loop.first %}{{ raise_exception('late') }}{% endif %}
+<|turn|>{{ message.role }}
+{% generation %}{{ message.content | trim }}{% endgeneration %}
+    {% if message.tool_calls is defined %}{{ message.tool_calls | tojson }}{% endif %}
+{{ eos_token }}
+{% endfor %}"""
+SPECIALS = ["<s>", "</s>", "<|turn|>"]
+CHATS = [
+    [{"role": "user", "content": f" {text} "}, {"role": "assistant", "content": text[::-1]}]
+    for text in texts(20)
+]
+
+
+def sentencepiece_like():
+    """It marks the start of a text only, adds its own BOS, and a token of it eats spaces."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    specials = [*SPECIALS[:2], AddedToken(SPECIALS[2], lstrip=True)]
+    trainer = trainers.BpeTrainer(vocab_size=200, special_tokens=specials, show_progress=False)
+    tokenizer.train_from_iterator([*texts(50), "< / > | s user assistant turn"], trainer)
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    return tokenizer
+
+
+def set_up(project, tokenizer=None, template=TEMPLATE, rows=CHATS):
+    tokenizer = tokenizer or train_tokenizer(specials=SPECIALS)
+    settings = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": template}
+    project.write("model/tokenizer.json", tokenizer.to_str())
+    project.write("model/tokenizer_config.json", json.dumps(settings))
+    project.write("data/x.jsonl", jsonl(rows, "chat"))
+    project.config["tokenizer"] = {"name": "model", "bos": True}
+    project.config["sources"]["web"]["messages"] = "chat"
+    return tokenizer
+
+
+def by_transformers(project, chats, **options):
+    from transformers import PreTrainedTokenizerFast
+
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(project.folder / "model")
+    return [tokenizer.apply_chat_template(chat, return_dict=False, **options) for chat in chats]
+
+
+KINDS = pytest.mark.parametrize("make", [lambda: None, sentencepiece_like], ids=["bytes", "pieces"])
+
+
+@KINDS
+def test_ids_equal_transformers_with_bos_and_eos_once(project, built, make):
+    call = {"role": "assistant", "content": "", "tool_calls": [{"é": "<b>", "n": 1}]}
+    set_up(project, make(), rows=[*CHATS, [call]])
+    project.build()
+    assert built() == by_transformers(project, [*CHATS, [call]])
+
+
+def test_bos_and_eos_are_added_where_the_template_has_none(project, built):
+    set_up(project, template="{% for m in messages %}<|turn|>{{ m.content }}{% endfor %}")
+    project.build()
+    assert built() == [[0, *ids, 1] for ids in by_transformers(project, CHATS)]
+
+
+@KINDS
+def test_a_special_token_in_a_message_stays_text(project, built, make):
+    chat = [{"role": "user", "content": "<s>a</s> <|turn|>user 1984</s>"}, *CHATS[0]]
+    tokenizer = set_up(project, make(), rows=[chat, CHATS[1]])
+    project.build()
+    (guarded, usual), (parsed, expected) = built(), by_transformers(project, [chat, CHATS[1]])
+    assert usual == expected
+    assert [i for i in guarded if i < 3] == [0, 2, 1, 2, 1, 2, 1]
+    spelled = "".join(map(tokenizer.id_to_token, guarded)).replace("Ġ", " ").replace("▁", " ")
+    assert chat[0]["content"] in spelled
+    assert guarded[:4] == parsed[:4] and guarded[-30:] == parsed[-30:]
+
+    project.config["tokenizer"]["parse_special_tokens"] = True
+    project.build()
+    assert built() == [parsed, expected]
+
+
+def test_sharegpt_parquet_and_json_in_a_cell_give_the_same(project, built):
+    set_up(project)
+    speakers = {"user": "human", "assistant": "gpt"}
+    shared = [[{"from": speakers[m["role"]], "value": m["content"]} for m in c] for c in CHATS]
+    project.write("data/x.jsonl", jsonl([*shared, [], None], "chat"))
+    padded = [[message | {"tool_calls": None} for message in chat] for chat in CHATS]
+    pq.write_table(pa.table({"chat": padded}), project.folder / "data/y.parquet")
+    project.write("data/z.jsonl", jsonl(map(json.dumps, CHATS), "chat"))
+    project.build()
+    assert built() == by_transformers(project, CHATS) * 3
+    assert project.manifest["sources"]["web"]["dropped"] == {"empty": 2}
+
+
+def test_an_edit_to_the_template_rebuilds_only_chats(project, built):
+    set_up(project)
+    project.write("plain/x.jsonl", jsonl(["a"]))
+    project.config["sources"]["plain"] = {"files": "plain/*"}
+    project.build()
+    project.config["tokenizer"]["chat_template"] = "chat.jinja"
+    for template in ("{{ messages[0].content }}</s>", "{{ messages[1].content }}</s>"):
+        project.write("chat.jinja", template := f"<s>{template}")
+        assert project.build() == ["tokenize/web/x", "manifest/all"]
+        assert built() == by_transformers(project, CHATS, chat_template=template)
+
+
+def test_chats_and_text_from_one_transform_in_any_selection(project):
+    tokenizer = set_up(project, rows=[CHATS[0], "a</s>", CHATS[1]])
+    project.write("rows.py", "def chat(row):\n    return row['chat']")
+    project.config["sources"]["web"] = {"files": "data/*", "transform": "rows.py:chat"}
+    project.build()
+    with contextlib.chdir(project.folder):
+        shard = Shard(
+            source="", name="", path="data/x.jsonl", format="json_lines", transform="rows.py:chat"
+        )
+        ((_, (first, plain, last)),) = ShardReader(shard)
+        encoder = Encoder()
+        documents = encoder.encode(chosen := [last, plain, first])
+    tokenizer.encode_special_tokens = True
+    (first, last), plain = by_transformers(project, CHATS[:2]), tokenizer.encode("a</s>").ids
+    assert [ids.tolist() for ids in documents.each()] == [last, [0, *plain, 1], first]
+    assert encoder.own_lengths(chosen, documents).tolist() == [len(last), len(plain), len(first)]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([*CHATS[0], {"role": "system", "content": "a"}], "the chat template failed: late"),
+        ([{"speaker": "a", "text": "b"}], "message 0 of `chat` needs role .* has speaker, text"),
+        ([{"from": "Bob", "value": "b"}], "is from `Bob`"),
+        ([{"role": "user", "content": 5}], "holds a number"),
+        ("hello", "not a list of messages"),
+    ],
+)
+def test_a_bad_chat_is_named_or_skipped(project, row, message):
+    set_up(project, rows=[CHATS[0], row])
+    with pytest.raises(ShardmillError, match=f"data/x.jsonl, line 2: .*{message}"):
+        project.build()
+    project.config["bad_rows"] = "skip"
+    project.build()
+    assert project.manifest["sources"]["web"]["dropped"] == {"bad_row": 1}
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [(None, "has no chat template"), ("{{ strftime_now('%Y') }}", "asks for today's date")],
+)
+def test_a_template_that_cannot_serve_fails_even_when_skipping(project, template, message):
+    set_up(project, template=template)
+    project.config["bad_rows"] = "skip"
+    with pytest.raises(ShardmillError, match=message):
+        project.build()

@@ -1,0 +1,199 @@
+"""http:// and s3:// files, through the real clients."""
+
+import hashlib
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from werkzeug import Response
+
+from corpus import expected_ids, jsonl, jsonl_gz, texts
+from servers import Server, Website
+from shardmill.errors import ShardmillError
+from shardmill.sources.urls import redact
+
+NAMES = ["books/a b", "books/é", "cc/0", "cc/1", "cc/deep/2"]
+FILES = {f"v1/{name}.json.gz": jsonl_gz(texts(200, name)) for name in NAMES}
+DOCUMENTS = [document for name in NAMES for document in expected_ids(texts(200, name))]
+SECRET = "s3cr3t"
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr("shardmill.sources.network.WAITS", (0,) * 4)
+
+
+@pytest.fixture
+def site():
+    server = Server(Website())
+    server.app.files |= FILES
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def s3(monkeypatch, tmp_path):
+    import boto3
+    from moto.server import create_backend_app
+    from s3fs import S3FileSystem
+
+    moto = create_backend_app("s3")
+
+    def in_small_pages(environ, start):
+        environ["QUERY_STRING"] += "&max-keys=1" * ("list-type" in environ["QUERY_STRING"])
+        return moto(environ, start)
+
+    server = Server(in_small_pages)
+    variables = {
+        "ENDPOINT_URL": server.url,
+        "EC2_METADATA_DISABLED": "true",
+        "MAX_ATTEMPTS": "1",
+        "ACCESS_KEY_ID": "dummy",
+        "SECRET_ACCESS_KEY": SECRET,
+        "DEFAULT_REGION": "us-east-1",
+        **dict.fromkeys(["CONFIG_FILE", "SHARED_CREDENTIALS_FILE"], str(tmp_path / "none")),
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    S3FileSystem.clear_instance_cache()
+    client = boto3.Session().client("s3")
+    client.create_bucket(Bucket="mill")
+    server.put = lambda key, content: client.put_object(Bucket="mill", Key=key, Body=content)
+    for key, content in FILES.items():
+        server.put(key, content)
+    yield server
+    server.stop()
+
+
+def use(project, files, **settings):
+    project.config["sources"] = {"web": {"files": files, **settings}}
+    return project
+
+
+def holding_the_secret(project):
+    files = (path for path in project.folder.rglob("*") if path.is_file())
+    return [path.name for path in files if SECRET.encode() in path.read_bytes()]
+
+
+def test_http_patterns_through_faults(project, site, built):
+    for place in ("GET /v1/cc/$", "GET /v1/cc/1"):
+        site.faults += [(place, fault) for fault in (429, 500, "drop")]
+    use(project, site.url + "/v1/{subset}/**/*.json.gz").build()
+    assert not site.faults
+    assert built() == DOCUMENTS
+    content = FILES["v1/cc/1.json.gz"]
+    assert project.manifest["sources"]["web"]["inputs"][f"{site.url}/v1/cc/1.json.gz"] == {
+        "bytes": len(content),
+        "sha256": hashlib.sha256(content).hexdigest(),
+    }
+    assert (project.results / "tokens/train/web/books/a%20b.bin").exists()
+    site.requests.clear()
+    assert project.build() == [] == site.requests
+
+
+def test_s3_in_pages_and_through_faults(project, s3, built):
+    for place in ("continuation-token", "GET /mill/v1/cc/1"):
+        s3.faults += [(place, fault) for fault in (429, 500, "drop")]
+    use(project, "s3://mill/v1/{subset}/**/*.json.gz").build()
+    assert not s3.faults
+    assert built() == DOCUMENTS
+    assert not holding_the_secret(project)
+
+    shutil.rmtree(project.results / "tokens/train/web/cc")
+    shutil.rmtree(project.results / ".shardmill/downloads")
+    s3.put("v1/cc/0.json.gz", jsonl_gz(["other"]))
+    with pytest.raises(
+        ShardmillError, match="has changed since it was listed.*clean --listings web"
+    ):
+        project.build()
+    shutil.rmtree(project.results / ".shardmill/listings")
+    assert len(project.build()) == 3 + 3 + 1
+    assert project.documents("tokens/train/web/cc/0") == expected_ids(["other"])
+
+
+def test_a_mix_downloads_only_its_subsets(project, site):
+    use(project, site.url + "/v1/{subset}/*.json.gz", tokenize=False)
+    project.config["mixes"] = {"m": {"slices": {"web": {"train": {"cc": 1}}}}}
+    assert [job for job in project.build() if "download" in job] == [
+        f"download/web/cc/{n}" for n in "01"
+    ]
+    rows = pq.read_table(project.results / "mixes/m/train")["text"].to_pylist()
+    assert sorted(rows) == sorted(texts(200, "cc/0") + texts(200, "cc/1"))
+
+
+def test_a_download_that_is_always_cut_leaves_nothing(project, site):
+    site.app.files["x.jsonl"] = jsonl(["same"] * 100)  # half of it would be a valid file
+    site.faults += [("GET /x.jsonl", "drop")] * 5
+    with pytest.raises(ShardmillError, match="x.jsonl: .*Run again"):
+        use(project, f"{site.url}/x.jsonl").build()
+    assert not list((project.results / ".shardmill/downloads/web").iterdir())
+    project.build()
+    assert project.manifest["sources"]["web"]["documents"] == 100
+
+
+def test_a_server_that_gives_no_length(project, site):
+    site.app = lambda environ, start: Response(iter([jsonl(["a"] * 100)]))(environ, start)
+    site.faults += [("GET /x.jsonl", "drop")] * 2  # one for the listing
+    use(project, f"{site.url}/x.jsonl").build()  # in chunks, whose end is marked
+    assert (site.faults, project.manifest["sources"]["web"]["documents"]) == ([], 100)
+
+    site._server.RequestHandlerClass.protocol_version = "HTTP/1.0"
+    try:
+        with pytest.raises(ShardmillError, match="could not be told from a whole one"):
+            use(project, [f"{site.url}/{name}.jsonl" for name in "xy"]).build()
+    finally:
+        site._server.RequestHandlerClass.protocol_version = "HTTP/1.1"
+
+
+def test_a_folder_that_cannot_be_listed_is_no_gap(project, site):
+    site.faults += [("GET /v1/cc/$", 500)] * 5
+    with pytest.raises(ShardmillError, match="/v1/cc: HTTP 500"):
+        use(project, f"{site.url}/v1/*/*.gz").build()
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [("v1/x.jsonl", "there is no such file"), ("v2/*.gz", "matches no file")],
+)
+def test_a_missing_file_is_named_before_any_job(project, site, path, message):
+    with pytest.raises(ShardmillError, match=message):
+        use(project, f"{site.url}/{path}").build()
+
+
+def test_deleted_downloads_come_back_only_when_needed(project, site):
+    use(project, f"{site.url}/v1/cc/*.gz").build()
+    shutil.rmtree(project.results / ".shardmill/downloads")
+    assert project.build() == []
+    (project.results / "tokens/train/web/1.bin").unlink()
+    assert project.build() == ["download/web/1", "tokenize/web/1", "manifest/all"]
+    with pytest.raises(ShardmillError, match=f"are gone, .*\n  {site.url}/v1/cc/1.json.gz\n"):
+        use(project, f"{site.url}/v1/cc/0.json.gz").build()
+
+
+def test_credentials_reach_the_server_and_nothing_else(project, site):
+    site.app.allows = lambda request: (
+        request.query_string == f"sig=a%2F{SECRET}".encode()
+        or (request.authorization and request.authorization.password == f"p@{SECRET}")
+    )
+    signed_in = site.url.replace("://", f"://me:p%40{SECRET}@")
+    use(project, [f"{signed_in}/v1/books/*.gz", f"{site.url}/v1/cc/0.json.gz?sig=a%2F{SECRET}"])
+    site.faults += [("GET /v1/cc/0", 403)]
+    output = project.snakemake("-p", "--keep-going", fails=True)
+    assert "access was refused (HTTP 403)" in output
+    site.faults += [("GET /v1/cc/0", "drop")]
+    output += project.snakemake("-p")
+    assert project.manifest["sources"]["web"]["documents"] == 600
+    assert SECRET not in output and holding_the_secret(project) == ["build.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://me:pw@host/a@b.txt?sig=1&x=@", "https://host/a@b.txt"),
+        ("https://me:p/w@host/a b.txt?sig=1", "https://host/a b.txt"),
+        ("https://host:8080/a@b.txt", "https://host:8080/a@b.txt"),
+        ("hf://datasets/a/b@v1/?.txt", "hf://datasets/a/b@v1/?.txt"),
+    ],
+)
+def test_redaction(url, shown):
+    assert redact(url) == shown
