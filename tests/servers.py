@@ -38,7 +38,9 @@ class Server:
             return self.app(environ, start)
         self.faults.remove(fault)
         if fault[1] != "drop":
-            return Response("fault", fault[1])(environ, start)
+            return Response("fault", fault[1], {"Retry-After": "7"} if fault[1] == 429 else {})(
+                environ, start
+            )
         return self._half(b"".join(self.app(environ, start)), environ["werkzeug.socket"])
 
     def _half(self, body, connection):

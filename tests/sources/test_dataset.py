@@ -105,6 +105,7 @@ def test_names_folders_files_and_revisions(hub, same_rows):
     same_rows(path="mill/plain", data_dir="b")
     same_rows(path="mill/plain", data_files={"x": "a/2*", "y": ["*/1*"]}, split="y[50%:]+x")
     same_rows(path="mill/plain", name="b", revision="v2", split="train[5:12]")
+    same_rows(path="json", data_files="hf://datasets/mill/plain/*/2*", split="train[3:-1]")
 
 
 def test_local_files_of_each_kind(project, same_rows):

@@ -80,6 +80,15 @@ def test_a_broken_array_fails_even_when_skipping(tmp_path, content):
         read(tmp_path / "x.json", content, skipped=[])
 
 
+@pytest.mark.parametrize("odd", ["5", "NaN", '{"text": 1}'])
+def test_line_numbers_hold_in_a_long_array(tmp_path, odd):
+    rows = ['{"text": "a"}'] * 50 + [f'{{"text": {odd}}}'] + ['{"text": "b"}'] * 50
+    path, content = tmp_path / "x.json", "[\n" + ",\n".join(rows) + "]"
+    with mock.patch("shardmill.sources.readers.json_any.BATCH_BYTES", 100):
+        assert read(path, content.encode(), skipped := []) == ["a"] * 50 + [""] + ["b"] * 50
+    assert [row["line"] for row in skipped] == [52]
+
+
 def test_only_the_text_matters(tmp_path):
     others = ["1", '"s"', "NaN", "[{}]", "9" * 5000, '"\\ud83d"']
     content = "".join(f'{{"meta": {other}, "text": "t"}}\n' for other in others)
@@ -126,6 +135,8 @@ def test_text_files(tmp_path):
     path = tmp_path / "x.txt"
     assert read(path, BOM + "a\r\n\r\nb\u2028c".encode()) == ["a\n\nb\u2028c"]
     assert read(path, per_line=True) == ["a", "b\u2028c"]
+    assert read(path, b"a\rb\r") == ["a\nb\n"]
+    assert read(path, per_line=True) == ["a", "b"]
     with pytest.raises(ShardmillError, match="line 2: invalid UTF-8"):
         read(path, b"a\ncaf\xe9\n")
 

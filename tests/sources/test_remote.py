@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -19,8 +20,10 @@ SECRET = "s3cr3t"
 
 
 @pytest.fixture(autouse=True)
-def no_waiting(monkeypatch):
-    monkeypatch.setattr("shardmill.sources.network.WAITS", (0,) * 4)
+def waits(monkeypatch):
+    clock = SimpleNamespace(sleep=(seconds := []).append)
+    monkeypatch.setattr("shardmill.sources.network.time", clock)
+    return seconds
 
 
 @pytest.fixture
@@ -75,11 +78,11 @@ def holding_the_secret(project):
     return [path.name for path in files if SECRET.encode() in path.read_bytes()]
 
 
-def test_http_patterns_through_faults(project, site, built):
+def test_http_patterns_through_faults(project, site, built, waits):
     for place in ("GET /v1/cc/$", "GET /v1/cc/1"):
         site.faults += [(place, fault) for fault in (429, 500, "drop")]
     use(project, site.url + "/v1/{subset}/**/*.json.gz").build()
-    assert not site.faults
+    assert waits == [7, 2, 4] * 2  # as the server asks, and then ever longer
     assert built() == DOCUMENTS
     content = FILES["v1/cc/1.json.gz"]
     assert project.manifest["sources"]["web"]["inputs"][f"{site.url}/v1/cc/1.json.gz"] == {
@@ -123,7 +126,7 @@ def test_a_mix_downloads_only_its_subsets(project, site):
 
 def test_a_download_that_is_always_cut_leaves_nothing(project, site):
     site.app.files["x.jsonl"] = jsonl(["same"] * 100)  # half of it would be a valid file
-    site.faults += [("GET /x.jsonl", "drop")] * 5
+    site.faults += [("GET /x.jsonl", "drop")] * 7
     with pytest.raises(ShardmillError, match="x.jsonl: .*Run again"):
         use(project, f"{site.url}/x.jsonl").build()
     assert not list((project.results / ".shardmill/downloads/web").iterdir())
@@ -146,7 +149,7 @@ def test_a_server_that_gives_no_length(project, site):
 
 
 def test_a_folder_that_cannot_be_listed_is_no_gap(project, site):
-    site.faults += [("GET /v1/cc/$", 500)] * 5
+    site.faults += [("GET /v1/cc/$", 500)] * 7
     with pytest.raises(ShardmillError, match="/v1/cc: HTTP 500"):
         use(project, f"{site.url}/v1/*/*.gz").build()
 

@@ -74,5 +74,12 @@ def _unwanted(config: Config) -> list[Claims]:
 
     unwanted = {claims for claims in find_claims() if not is_named(claims)}
     for name, source in config.sources.items():
-        unwanted.update(orphaned_claims(name, list_shards(name, source, missing_ok=True)))
+        shards = list_shards(name, source, missing_ok=True)
+        unwanted.update(orphaned_claims(name, shards))
+        downloads = {shard.download for shard in shards}
+        unwanted.update(
+            claims
+            for claims in find_claims(f"sources/{name}")
+            if claims.job_id.startswith("download/") and claims.job_id not in downloads
+        )
     return sorted(unwanted)

@@ -20,7 +20,7 @@ from shardmill.sources.download import DownloadSpec, get_whole
 from shardmill.sources.network import REQUESTS_AT_ONCE, locate, patiently
 from shardmill.sources.read import ShardReader
 from shardmill.sources.recorded import recorded
-from shardmill.sources.remote import Listed, describe, location
+from shardmill.sources.remote import Listed, describe, location, pinned
 from shardmill.sources.shard import Shard
 from shardmill.sources.streams import COMPRESSIONS
 from shardmill.sources.urls import is_http, scheme_of
@@ -70,7 +70,7 @@ def _term(source: str, layout: Layout, term: str) -> Iterator[Piece]:
     name = re.split(r"[\[(]", term)[0]
     if name not in layout.splits:
         raise ShardmillError(f"no split `{name}`; the splits are {', '.join(layout.splits)}.")
-    files = _whole_files(layout.splits[name])
+    files = _whole_files(source, layout.splits[name])
     rows_of = cache(partial(_count_rows, source, layout))
     total = _ENDLESS
     try:
@@ -105,7 +105,7 @@ def _term(source: str, layout: Layout, term: str) -> Iterator[Piece]:
         raise ShardmillError(f"its card gives {name} {total:,} rows, but its files hold {first:,}.")
 
 
-def _whole_files(files: list[str]) -> list[Piece]:
+def _whole_files(source: str, files: list[str]) -> list[Piece]:
     for file in files:
         if file.lower().endswith((".zip", ".tar", ".lz4")):
             raise ShardmillError(f"{file} is an archive. Name it in `files`, with a `reader`.")
@@ -113,7 +113,9 @@ def _whole_files(files: list[str]) -> list[Piece]:
         if gone := next((file for file in files if not os.path.isfile(file)), None):
             raise ShardmillError(f"{gone} is missing.")
         return [Piece(file) for file in files]
-    return [Piece(location(listed.address), listed) for listed in describe(files)]
+    # A Hub dataset's files come with its commit; hf:// URLs in `data_files` may not.
+    urls = [url if re.search("@[0-9a-f]{40}/", url) else pinned(source, url) for url in files]
+    return [Piece(location(listed.address), listed) for listed in describe(urls)]
 
 
 def _count_rows(source: str, layout: Layout, file: Piece) -> int:

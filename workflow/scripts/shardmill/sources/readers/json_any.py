@@ -4,8 +4,11 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Generator, Iterator
+from functools import cache
+from typing import Any, BinaryIO
+
+import msgspec
 
 from shardmill.sources.readers import (
     BATCH_BYTES,
@@ -32,10 +35,13 @@ def read(file: io.BufferedReader, shard: Shard) -> Iterator[Rows]:
     if not re.match(rb"\[|\{[ \t]*[\r\n]", start):
         yield from json_lines.read(file, shard)
         return
+    rest, first_line = b"", 1
+    if opening := re.match(rb'\[\s*(\{\s*"[^"\\]*")', start):
+        rest, first_line = yield from _read_quickly(file, shard, opening[1])
     values: list[Any] = []
     lines: list[int] = []
     size = 0
-    for row, line, length in _Window(file).rows():
+    for row, line, length in _Window(file, rest, first_line).rows():
         values.append(value_of(row, shard))
         lines.append(line)
         size += length + 32
@@ -45,16 +51,46 @@ def read(file: io.BufferedReader, shard: Shard) -> Iterator[Rows]:
     yield Rows(values, lines.__getitem__)
 
 
+def _read_quickly(
+    file: io.BufferedReader, shard: Shard, opening: bytes
+) -> Generator[Rows, None, tuple[bytes, int]]:
+    """Give msgspec an array's rows a block at a time, cut where a row begins as the first one does.
+
+    A cut anywhere but between two rows would not parse. At the first block that does not, return
+    what is left, as the start of an array, and its line.
+    """
+    rest, line = b"", 1
+    while len(rest) < 8 * BATCH_BYTES and (block := file.read(BATCH_BYTES)):
+        rest = (rest + block).removeprefix(codecs.BOM_UTF8)
+        cut = max(rest.rfind(opening), 0)
+        if (comma := rest.rfind(b",", 0, cut)) < 0 or rest[comma + 1 : cut].strip(b" \t\r\n"):
+            continue
+        array = b"".join([memoryview(rest)[:comma], b"]"])
+        try:
+            values = [value_of(row, shard) for row in msgspec.json.decode(array)]
+        except (ValueError, RecursionError):
+            break
+        checked = set(map(type, values)) == {dict if shard.whole_rows else str}
+        yield Rows(values, _lines_of(array, line), checked)
+        rest, line = b"[" + rest[cut:], line + rest.count(b"\n", 0, cut)
+    return rest, line
+
+
+def _lines_of(array: bytes, first: int) -> Callable[[int], int]:
+    lines = cache(lambda: [line for _, line, _ in _Window(io.BytesIO(), array, first).rows()])
+    return lambda index: lines()[index]
+
+
 class _Window:
     """Parse one value at a time from a window that slides over the file."""
 
-    def __init__(self, file: io.BufferedReader) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, start: bytes, line: int) -> None:
+        self._file, self._start = file, start
         self._decode = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape").decode
         self._parse = json.JSONDecoder(parse_int=parse_integer).raw_decode
         self._text = ""
         self._position = 0
-        self._line = 1
+        self._line = line
         self._has_bad_bytes = False
 
     def rows(self) -> Iterator[tuple[Any, int, int]]:
@@ -112,7 +148,8 @@ class _Window:
         held = len(self._text) - self._position
         if held > MAX_ROW_BYTES:
             raise too_long(self._line)
-        block = self._file.read(max(BATCH_BYTES, held))  # doubling keeps a long row linear
+        # Doubling keeps a long row linear.
+        block, self._start = self._start or self._file.read(max(BATCH_BYTES, held)), b""
         more = self._decode(block, not block)
         if not (block or more):
             return False

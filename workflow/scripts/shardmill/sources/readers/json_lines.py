@@ -49,6 +49,8 @@ def _parse_leniently(line: bytes, shard: Shard) -> Any:
     try:
         row = json.loads(text, parse_int=parse_integer)
     except json.JSONDecodeError as error:
+        if "\r" in text.strip():
+            return Bad("broken JSON (lines end in CR alone; save the file with LF or CRLF)")
         return Bad(f"broken JSON ({error.msg.removesuffix(' at')} at column {error.pos + 1:,})")
     except RecursionError:
         return Bad("the JSON is nested too deeply")

@@ -11,8 +11,11 @@ _BLANK = b" \t\r\n\xef\xbb\xbf"  # with the bytes of a byte-order mark
 _BATCH_LINES = 1 << 16
 
 
-def line_batches(file: BinaryIO) -> Iterator[tuple[int, list[bytes]]]:
-    """Yield the number of a batch's first line, and its lines with their endings."""
+def line_batches(file: BinaryIO, cr_too: bool = False) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield the number of a batch's first line, and its lines with their endings.
+
+    With `cr_too`, a CR alone also ends a line.
+    """
     number = 1
     while block := file.read(BATCH_BYTES):
         lines = io.BytesIO(block).readlines()
@@ -20,6 +23,8 @@ def line_batches(file: BinaryIO) -> Iterator[tuple[int, list[bytes]]]:
             lines[-1] += file.readline(MAX_ROW_BYTES)
             if len(lines[-1]) > MAX_ROW_BYTES:
                 raise too_long(number + len(lines) - 1)
+        if cr_too and (b"\r" in block or b"\r" in lines[-1]):
+            lines = b"".join(lines).splitlines(keepends=True)
         for start in range(0, len(lines), _BATCH_LINES):
             yield number + start, lines[start : start + _BATCH_LINES]
         number += len(lines)

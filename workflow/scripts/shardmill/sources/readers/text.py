@@ -14,21 +14,24 @@ def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
 
 
 def _documents(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
-    if shard.per_line and shard.in_dataset:  # a blank line is a row too, and CR ends a line
-        for _, lines in line_batches(file):
-            yield Rows(list(map(decode, b"".join(lines).splitlines())))
-        return
     if shard.per_line:
-        for first, lines in line_batches(file):
-            yield parse_each(first, lines, lambda line: decode(line.rstrip(b"\r\n")))
+        for first, lines in line_batches(file, cr_too=True):
+            if shard.in_dataset:  # a blank line is a row too
+                yield Rows(list(map(_decode_line, lines)), first.__add__)
+            else:
+                yield parse_each(first, lines, _decode_line)
         return
     raw = file.read(MAX_ROW_BYTES + 1)
     if len(raw) > MAX_ROW_BYTES:
         raise too_long(1)
-    text = decode(raw.replace(b"\r\n", b"\n"))
+    text = decode(raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     line = 1 if not isinstance(text, Bad) else _first_undecodable_line(raw)
     yield Rows([text], lambda _: line)
 
 
+def _decode_line(line: bytes) -> str | Bad:
+    return decode(line.rstrip(b"\r\n"))
+
+
 def _first_undecodable_line(raw: bytes) -> int:
-    return next(n for n, line in enumerate(raw.split(b"\n"), 1) if isinstance(decode(line), Bad))
+    return next(n for n, line in enumerate(raw.splitlines(), 1) if isinstance(decode(line), Bad))
