@@ -4,7 +4,15 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Tokenizer,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 from corpus import jsonl, texts, train_tokenizer
 from shardmill.errors import ShardmillError
@@ -88,6 +96,16 @@ def test_a_special_token_in_a_message_stays_text(project, built, make):
     project.config["tokenizer"]["parse_special_tokens"] = True
     project.build()
     assert built() == [parsed, expected]
+
+
+def test_special_tokens_that_pass_through_a_normalizer(project, built):
+    tokenizer = Tokenizer.from_str(sentencepiece_like().to_str())
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), normalizers.Prepend(" ")])
+    tokenizer.add_special_tokens([AddedToken(token, normalized=True) for token in SPECIALS])
+    chats = [[{"role": "user", "content": said}] for said in ("a ", "a", "a </S> ")]
+    set_up(project, tokenizer, "<s>{{ messages[0].content }}</s>", chats)
+    project.build()
+    assert [[i for i in ids if i < 3] for ids in built()] == [[0, 1]] * 3
 
 
 def test_sharegpt_parquet_and_json_in_a_cell_give_the_same(project, built):

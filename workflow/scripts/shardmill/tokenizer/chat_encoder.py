@@ -13,7 +13,7 @@ from tokenizers import AddedToken, Tokenizer
 from shardmill.formats.documents import Documents
 from shardmill.paths import TOKENIZER
 from shardmill.tokenizer.chat import Chat
-from shardmill.tokenizer.chat_template import guarded_tokens
+from shardmill.tokenizer.chat_template import guarded_tokens, pattern_of
 from shardmill.tokenizer.engines import (
     Engine,
     fast_engine,
@@ -30,16 +30,34 @@ class ChatEncoder:
         self._frozen, self._count_fallback = frozen, count_fallback
         self._guarded = guarded_tokens(frozen)
         tokenizer = Tokenizer.from_file(PUBLISHED)
-        self._eos_text = "".join(tokenizer.id_to_token(i) or "" for i in frozen.eos_ids)
+        self._special = pattern_of(self._guarded)
+        self._ids = {token["content"]: token["id"] for token in self._guarded}
+        contents = {token_id: content for content, token_id in self._ids.items()}
+        self._eos_text = "".join(
+            contents.get(i) or tokenizer.id_to_token(i) or "" for i in frozen.eos_ids
+        )
+        # Such a token is looked for in the normalized text, so it can be missed, or made of others.
+        normalized = tokenizer.normalizer and any(token["normalized"] for token in self._guarded)
+        self._must_verify = normalized and not frozen.parse_special_tokens
         self.reference = reference_engine(tokenizer, True)
         self.engine = self._fast_if_exact() if frozen.engine != "tokenizers" else self.reference
 
     def encode(self, chats: list[Chat]) -> list[NDArray[Any]]:
         usual = iter(self.engine([str(chat) for chat in chats if not chat.parts]).each())
         return [
-            self._framed(chat, self._guardedly(chat.parts) if chat.parts else next(usual))
+            self._framed(
+                chat,
+                self._guardedly(chat.parts) if chat.parts else self._verified(chat, next(usual)),
+            )
             for chat in chats
         ]
+
+    def _verified(self, chat: Chat, ids: NDArray[Any]) -> NDArray[Any]:
+        if not self._must_verify:
+            return ids
+        parts = self._special.split(chat)
+        found = ids[np.isin(ids, list(self._ids.values()))].tolist()
+        return ids if found == [self._ids[t] for t in parts[1::2]] else self._guardedly(parts)
 
     def _fast_if_exact(self) -> Engine:
         """The freeze compared the engines with special tokens as text, so compare them as ids."""
@@ -94,4 +112,4 @@ class ChatEncoder:
                 for t in self._guarded
             ]
         )
-        return tokenizer, aliases, {aliases[t["content"]]: t["id"] for t in self._guarded}
+        return tokenizer, aliases, {aliases[token]: i for token, i in self._ids.items()}

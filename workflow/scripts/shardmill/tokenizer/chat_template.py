@@ -35,6 +35,11 @@ def guarded_tokens(frozen: Frozen) -> list[dict[str, Any]]:
     return [token for token in added_tokens() if token["special"] or token["id"] in frame]
 
 
+def pattern_of(tokens: list[dict[str, Any]]) -> re.Pattern[str]:
+    longest_first = sorted((token["content"] for token in tokens), key=len, reverse=True)
+    return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+
 class ChatTemplate:
     """The user's template file or, with an empty path, the frozen tokenizer's own."""
 
@@ -45,8 +50,7 @@ class ChatTemplate:
         self._variables = _token_variables(frozen, settings)
         self._variables |= {"tools": None, "documents": None, "add_generation_prompt": False}
 
-        tokens = sorted((t["content"] for t in guarded_tokens(frozen)), key=len, reverse=True)
-        self._special = re.compile(f"({'|'.join(map(re.escape, tokens)) or '(?!)'})")
+        self._special = pattern_of(guarded_tokens(frozen))
         self._guarding = not frozen.parse_special_tokens
         # Digits pass unchanged through a template's trimming, case changes and JSON.
         self._mark = f"1{secrets.randbits(128):040d}".replace("9", "8") + "9"

@@ -18,13 +18,15 @@ from shardmill.sources.shard import Shard
 # Rows are converted this many at a time: a dictionary column says little of its text's size.
 STEP_ROWS = 256
 
+_Step = tuple[list[Any], int, bool]  # values, about how many bytes they take, and `Rows.checked`
+
 
 def read_batches(
     batches: Iterable[pa.RecordBatch], schema: pa.Schema, shard: Shard
 ) -> Iterator[Rows]:
     if shard.whole_rows:
-        return _whole_rows(batches, columns_of(schema, shard))
-    return _values(batches, _column_path(schema, shard.field))
+        return _gathered(_whole_rows(batches, columns_of(schema, shard)))
+    return _gathered(_values(batches, _column_path(schema, shard.field)))
 
 
 def columns_of(schema: pa.Schema, shard: Shard) -> list[str]:
@@ -42,22 +44,27 @@ def _column_path(schema: pa.Schema, field: str) -> list[str]:
     return field.split(".")
 
 
-def _whole_rows(batches: Iterable[pa.RecordBatch], columns: list[str]) -> Iterator[Rows]:
+def _gathered(steps: Iterable[_Step]) -> Iterator[Rows]:
     values: list[Any] = []
     size, checked = 0, True
+    for step_values, step_size, step_checked in steps:
+        values += step_values
+        size, checked = size + step_size, checked and step_checked
+        if size >= BATCH_BYTES:
+            yield Rows(values, checked=checked)
+            values, size, checked = [], 0, True
+    yield Rows(values, checked=checked)
+
+
+def _whole_rows(batches: Iterable[pa.RecordBatch], columns: list[str]) -> Iterator[_Step]:
     for batch in batches:
         for start in range(0, len(batch), STEP_ROWS):
             step = batch.select(columns).slice(start, STEP_ROWS)
             try:
-                values += step.to_pylist()
+                rows, checked = step.to_pylist(), True
             except UnicodeDecodeError:
-                values += [_one_row(step.slice(row, 1)) for row in range(len(step))]
-                checked = False
-            size += step.nbytes + 256 * len(step)
-            if size >= BATCH_BYTES:
-                yield Rows(values, checked=checked)
-                values, size, checked = [], 0, True
-    yield Rows(values, checked=checked)
+                rows, checked = [_one_row(step.slice(row, 1)) for row in range(len(step))], False
+            yield rows, step.nbytes + 256 * len(step), checked
 
 
 def _one_row(row: pa.RecordBatch) -> Any:
@@ -67,9 +74,7 @@ def _one_row(row: pa.RecordBatch) -> Any:
         return Bad(NOT_UTF8)
 
 
-def _values(batches: Iterable[pa.RecordBatch], path: list[str]) -> Iterator[Rows]:
-    values: list[Any] = []
-    size, checked = 0, True
+def _values(batches: Iterable[pa.RecordBatch], path: list[str]) -> Iterator[_Step]:
     for batch in batches:
         column = batch.column(path[0])
         for member in path[1:]:
@@ -79,16 +84,11 @@ def _values(batches: Iterable[pa.RecordBatch], path: list[str]) -> Iterator[Rows
             if pa.types.is_dictionary(step.type):
                 step = step.dictionary_decode()
             try:
-                values += step.to_pylist()
-                checked &= "string" in str(step.type).split("<")[0] and not step.null_count
+                values = step.to_pylist()
+                checked = "string" in str(step.type).split("<")[0] and not step.null_count
             except UnicodeDecodeError:
-                values += step.cast(pa.large_binary()).to_pylist()
-                checked = False
-            size += step.nbytes + 32 * len(step)
-            if size >= BATCH_BYTES:
-                yield Rows(values, checked=checked)
-                values, size, checked = [], 0, True
-    yield Rows(values, checked=checked)
+                values, checked = step.cast(pa.large_binary()).to_pylist(), False
+            yield values, step.nbytes + 32 * len(step), checked
 
 
 def _leaf_names(column: pa.Field) -> list[str]:

@@ -59,6 +59,8 @@ def _read_quickly(
     A cut anywhere but between two rows would not parse. At the first block that does not, return
     what is left, as the start of an array, and its line.
     """
+    row_type, text_of = json_lines.row_shape(shard)
+    parse = msgspec.json.Decoder(list[row_type]).decode  # type: ignore[valid-type]
     rest, line = b"", 1
     while len(rest) < 8 * BATCH_BYTES and (block := file.read(BATCH_BYTES)):
         rest = (rest + block).removeprefix(codecs.BOM_UTF8)
@@ -67,10 +69,12 @@ def _read_quickly(
             continue
         array = b"".join([memoryview(rest)[:comma], b"]"])
         try:
-            values = [value_of(row, shard) for row in msgspec.json.decode(array)]
+            try:
+                values, checked = list(map(text_of, parse(array))), True
+            except msgspec.ValidationError:
+                values, checked = [value_of(r, shard) for r in msgspec.json.decode(array)], False
         except (ValueError, RecursionError):
             break
-        checked = set(map(type, values)) == {dict if shard.whole_rows else str}
         yield Rows(values, _lines_of(array, line), checked)
         rest, line = b"[" + rest[cut:], line + rest.count(b"\n", 0, cut)
     return rest, line

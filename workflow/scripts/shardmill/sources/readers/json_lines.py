@@ -15,7 +15,8 @@ _REFUSED = (ValueError, RecursionError)  # msgspec's errors and UnicodeDecodeErr
 
 
 def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
-    parse, text_of = _parser(shard)
+    row_type, text_of = row_shape(shard)
+    parse = msgspec.json.Decoder(row_type).decode
 
     def parse_any(line: bytes) -> Any:
         try:
@@ -31,14 +32,15 @@ def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
         yield rows
 
 
-def _parser(shard: Shard) -> tuple[Callable[[bytes], Any], Callable[[Any], Any]]:
+def row_shape(shard: Shard) -> tuple[Any, Callable[[Any], Any]]:
+    """The type of a usual row, and the function from one to its value."""
     if shard.whole_rows:
-        return msgspec.json.Decoder(dict).decode, lambda row: row
+        return dict, lambda row: row
     parts = shard.field.split(".")
     row_type: Any = str
     for part in reversed(parts):
         row_type = msgspec.defstruct("Row", [("value", row_type)], rename={"value": part}, gc=False)
-    return msgspec.json.Decoder(row_type).decode, attrgetter(".".join(["value"] * len(parts)))
+    return row_type, attrgetter(".".join(["value"] * len(parts)))
 
 
 def _parse_leniently(line: bytes, shard: Shard) -> Any:

@@ -1,12 +1,12 @@
 """Cut a stream into batches of whole lines, for the readers that have a row on each line."""
 
+import codecs
 import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from shardmill.sources.readers import BATCH_BYTES, MAX_ROW_BYTES, Rows, too_long
 
-_BLANK = b" \t\r\n\xef\xbb\xbf"  # with the bytes of a byte-order mark
 # A row costs some hundred bytes of Python objects, however short it is.
 _BATCH_LINES = 1 << 16
 
@@ -32,5 +32,9 @@ def line_batches(file: BinaryIO, cr_too: bool = False) -> Iterator[tuple[int, li
 
 def parse_each(first: int, lines: list[bytes], parse: Callable[[bytes], object]) -> Rows:
     """A row for each line that is not blank."""
-    numbers = [first + i for i, line in enumerate(lines) if line.lstrip(_BLANK)]
+    numbers = [first + i for i, line in enumerate(lines) if _is_row(line)]
     return Rows([parse(lines[number - first]) for number in numbers], numbers.__getitem__)
+
+
+def _is_row(line: bytes) -> bool:
+    return bool(line.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n"))

@@ -1,7 +1,7 @@
 """CSV and TSV with a header. Every cell is text: "007", "NA" and "1e5" stay as they are.
 
 Arrow reads the blocks that are plainly well formed. It would pass over a stray or unclosed quote in
-silence, so the others go to the strict `csv` module, which is four times slower.
+silence, so the others go to the strict `csv` module.
 """
 
 import codecs
@@ -131,7 +131,9 @@ class _Table:
         lines = cache(lambda: [line for line, _, _ in self._records(block, first)])
         values = columns[0]
         if self._shard.whole_rows:
-            values = [self._row(cells) for cells in zip(*columns, strict=True)]
+            values = table.rename_columns(list(self._wanted)).to_pylist()
+            if all("" in cells for cells in columns):
+                values = [row if any(row.values()) else None for row in values]
         return Rows(values, lambda index: lines()[index], checked=True)
 
     def _is_well_quoted(self, data: Any) -> bool:
@@ -165,10 +167,9 @@ class _Table:
         wanted = tuple(cells[index] for index in self._wanted.values())
         if any(not cell.isascii() and UNDECODED.search(cell) for cell in wanted):
             return Bad(NOT_UTF8)
-        return self._row(wanted) if self._shard.whole_rows else wanted[0]
-
-    def _row(self, cells: tuple[str, ...]) -> dict[str, str] | None:
-        return dict(zip(self._wanted, cells, strict=True)) if any(cells) else None
+        if not self._shard.whole_rows:
+            return wanted[0]
+        return dict(zip(self._wanted, wanted, strict=True)) if any(wanted) else None
 
     def _records(self, block: bytes, first: int) -> Iterator[tuple[int, list[str], int]]:
         """Each row's line, its cells, and the lines taken so far. The last may pass the block."""
