@@ -14,23 +14,22 @@ Ledger = dict[str, Any]
 
 
 def source_ledger(name: str, receipts: list[Receipt]) -> Ledger:
+    """`receipts` are of tokenizing jobs, or of those that count an untokenized source's rows."""
     dropped: Counter[str] = Counter()
     for receipt in receipts:
-        _require_balance(receipt)
         dropped.update(receipt.stats["dropped"])
     shards = [receipt.stats for receipt in receipts]
     ledger: Ledger = {
         "files": len(shards),
-        "documents": sum(stats[split]["documents"] for stats in shards for split in SPLITS),
+        "documents": sum(stats["rows"] for stats in shards) - dropped.total(),
         "dropped": dict(dropped),
         "bad_rows": [row for stats in shards for row in stats["bad_rows"]][:BAD_ROWS_SHOWN],
         **provenance(name, receipts),
     }
-    for count in ("rows", "repaired", "fallback_documents"):
+    for count in ("rows", "repaired"):
         ledger[count] = sum(stats[count] for stats in shards)
-    for split in SPLITS:
-        for count in ("documents", "tokens"):
-            ledger[f"{split}_{count}"] = sum(stats[split][count] for stats in shards)
+    if "dtype" in shards[0]:
+        ledger |= _token_counts(receipts)
     if not ledger["documents"]:
         example = "".join(f" The first bad row: {row['cause']}." for row in ledger["bad_rows"][:1])
         raise ShardmillError(
@@ -38,6 +37,16 @@ def source_ledger(name: str, receipts: list[Receipt]) -> Ledger:
             f"row(s), none usable.{example} Check its `files` and `text`."
         )
     return ledger
+
+
+def _token_counts(receipts: list[Receipt]) -> Ledger:
+    for receipt in receipts:
+        _require_balance(receipt)
+    counts = {"fallback_documents": sum(r.stats["fallback_documents"] for r in receipts)}
+    for split in SPLITS:
+        for count in ("documents", "tokens"):
+            counts[f"{split}_{count}"] = sum(r.stats[split][count] for r in receipts)
+    return counts
 
 
 def _require_balance(receipt: Receipt) -> None:
@@ -57,6 +66,7 @@ def _require_balance(receipt: Receipt) -> None:
 def token_totals(sources: dict[str, Ledger]) -> dict[str, Any]:
     """The short manifest beside the token shards."""
     keys = ("train_tokens", "val_tokens", "files")
+    sources = {name: ledger for name, ledger in sources.items() if "train_tokens" in ledger}
     totals = {name: {key: ledger[key] for key in keys} for name, ledger in sources.items()}
     return totals | {"_total_train_tokens": sum(s["train_tokens"] for s in sources.values())}
 
@@ -65,7 +75,7 @@ def sources_table(sources: dict[str, Ledger]) -> str:
     header = ["source", "files", "documents", "dropped", "train tokens", "val tokens"]
     rows = [
         [name, s["files"], s["documents"], sum(s["dropped"].values())]
-        + [s["train_tokens"], s["val_tokens"]]
+        + [s.get("train_tokens", 0), s.get("val_tokens", 0)]
         for name, s in sources.items()
     ]
     if len(rows) > 1:
