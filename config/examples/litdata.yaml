@@ -1,12 +1,22 @@
-# litdata chunks for litgpt, as two length buckets. Needs `pip install litdata`.
+# litdata chunks for litgpt, as two length buckets. Needs `pip install litdata datasets`.
 tokenizer:
-  name: tokenizer  # the model's folder
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
 
 sources:
-  base:
-    files: "data/base/**/*.jsonl.gz"
-  instruct:
-    files: "data/instruct/**/*.jsonl.gz"
+  edu:
+    dataset: {path: HuggingFaceFW/fineweb-edu, name: sample-10BT, split: "train[:5%]"}
+  wiki:
+    dataset: {path: wikimedia/wikipedia, name: 20231101.simple}
+    template: "{title}\n\n{text}"
+  math:
+    dataset: {path: openai/gsm8k, name: main, split: train}
+    template: "{question}\n{answer}"
+  talk:
+    dataset: {path: HuggingFaceTB/smol-smoltalk, split: "train[:10%]"}
+    messages: messages
+  orca:
+    dataset: {path: Open-Orca/SlimOrca}
+    messages: conversations  # ShareGPT's from and value
 
 datasets:
   short:

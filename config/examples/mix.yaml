@@ -1,11 +1,11 @@
-# A parquet mix of row slices, and a token budget from the same files.
+# A parquet mix of row slices, and a token budget.
 tokenizer:
   name: openai-community/gpt2
 
 sources:
   dolma:
-    files: "data/dolma/{subset}/*.json.gz"
-    tokenize: false  # only the selected rows are tokenized
+    files: "hf://datasets/allenai/olmo-mix-1124/data/{subset}/**/*.gz"
+    tokenize: false  # only the named subsets are fetched, and only the selected rows tokenized
   web:
     files: "data/web/**/*.jsonl.gz"
   code:
@@ -19,7 +19,7 @@ mixes:
       dolma:
         shards: 159
         shard_index: [0]  # [1] gives the next slice, with no row in common
-        train: {books: 1, cc: 0.5}
+        train: {pes2o: 0.5}
         test: {wiki: 1}
   ablation:
     tokens: 10B

@@ -11,7 +11,7 @@ validation:
 
 sources:
   web:
-    files: "data/fineweb/**/*.parquet"
+    dataset: {path: HuggingFaceFW/fineweb, name: sample-10BT}  # needs `pip install datasets`
 
 datasets:
   fineweb:

@@ -3,6 +3,7 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyarrow.parquet as pq
 import pytest
 from tokenizers import (
     AddedToken,
@@ -144,11 +145,15 @@ def test_chats_and_text_from_one_transform_in_any_selection(project):
         )
         ((_, (first, plain, last)),) = ShardReader(shard)
         encoder = Encoder()
-        documents = encoder.encode(chosen := [last, plain, first])
+        documents = encoder.encode([last, plain, first])
     tokenizer.encode_special_tokens = True
     (first, last), plain = by_transformers(project, CHATS[:2]), tokenizer.encode("a</s>").ids
     assert [ids.tolist() for ids in documents.each()] == [last, [0, *plain, 1], first]
-    assert encoder.own_lengths(chosen, documents).tolist() == [len(last), len(plain), len(first)]
+
+    project.config["mixes"] = {"m": {"slices": {"web": {"train": 1}}}}
+    project.build()
+    mixed = pq.read_table(project.results / "mixes/m/train")
+    assert sorted(mixed["num_tokens"].to_pylist()) == sorted(map(len, (last, plain, first)))
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def write_manifests(spec: ManifestSpec, run: Run) -> dict[str, Any]:
 
     shards: dict[str, list[Receipt]] = defaultdict(list)
     for job in jobs:
-        if job.rule == "tokenize":
+        if job.rule in ("tokenize", "count_rows"):
             shards[job.entry.removeprefix("sources/")].append(receipts[job.id])
     sources = {name: source_ledger(name, shards[name]) for name in sorted(shards)}
 

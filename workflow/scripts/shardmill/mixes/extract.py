@@ -41,11 +41,7 @@ def extract(
         entries["label"] = member.label
         entries["token_bytes"] = list(map(len, bodies))
         if with_text and texts:
-            entries["own_length"] = (
-                entries["token_bytes"] // width
-                + encoder.frozen.own_special_count
-                - len(encoder.frozen.bos_ids + encoder.frozen.eos_ids)
-            )
+            entries["own_length"] = encoder.own_lengths(texts, entries["token_bytes"] // width)
             encoded = list(map(str.encode, texts))
             entries["text_bytes"] = list(map(len, encoded))
             bodies = list(map(bytes.__add__, encoded, bodies))
@@ -68,7 +64,7 @@ def _text_blocks(member: Member, threads: int) -> Iterator[Block]:
         yield range(batch.first_row, batch.first_row + len(batch.texts)), batch.texts
     before = counted.read.get(member.shard.path)
     if reader.rows != counted.stats["rows"] or (before and before.sha256 != reader.sha256):
-        raise ShardmillError(f"{member.shard.path} changed during the build. Run again.")
+        raise ShardmillError(f"{member.shard.origin} changed during the build. Run again.")
 
 
 def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
@@ -80,7 +76,7 @@ def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
 def _encoded(member: Member, chosen: Iterator[Chosen], encoder: Encoder) -> Iterator[Extract]:
     for _, some, texts in chosen:
         if texts:
-            documents = encoder.encode(texts)
+            documents = encoder.encode_checked(texts, member.shard)
             ids = documents.ids.tobytes()
             edges = [0, *(np.cumsum(documents.lengths) * documents.ids.itemsize).tolist()]
             yield some, texts, [ids[a:b] for a, b in zip(edges, edges[1:], strict=False)]

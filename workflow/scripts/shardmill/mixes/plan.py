@@ -51,7 +51,7 @@ def _count_job(shard: Shard, validation: Validation) -> Job:
         rule="count_rows",
         key=shard.key,
         entry=f"sources/{shard.source}",
-        title=f"Count the rows of {shard.path}",
+        title=f"Count the rows of {shard.origin}",
         step="shardmill.mixes.count:count_rows",
         spec=TokenizeSpec(shard, validation),
         version=1,

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
+from itertools import islice
 from typing import Any, NamedTuple
 
 from shardmill.errors import ShardmillError
@@ -22,6 +23,8 @@ from shardmill.sources.readers import (
 from shardmill.sources.shard import Shard
 from shardmill.sources.streams import HashingReader, open_stream
 from shardmill.tokenizer.chat import Chat
+
+_MOST_JOINED_BATCHES = 16
 
 
 class Batch(NamedTuple):
@@ -52,6 +55,14 @@ class ShardReader:
         self._absent = AbsentFields()
 
     def __iter__(self) -> Iterator[Batch]:
+        batches = self._batches()
+        for first in batches:
+            # Each of the encoder's threads needs a batch's worth of text to be kept busy.
+            for batch in islice(batches, min(self._threads, _MOST_JOINED_BATCHES) - 1):
+                first.texts.extend(batch.texts)
+            yield first
+
+    def _batches(self) -> Iterator[Batch]:
         composer = Composer(self.shard, self._absent) if self.shard.whole_rows else None
         for rows in self.file_rows():
             if composer:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
+from shardmill.jobs.receipt import load_receipt
 from shardmill.paths import TOKENIZER
+from shardmill.sources.shard import Shard
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.engines import (
     Engine,
@@ -19,13 +21,14 @@ from shardmill.tokenizer.engines import (
     reference_engine,
     with_fallback,
 )
-from shardmill.tokenizer.frozen import FAST, load_frozen
+from shardmill.tokenizer.frozen import FAST, FREEZE_JOB, load_frozen
 
 if TYPE_CHECKING:
     from shardmill.tokenizer.chat_encoder import ChatEncoder
 
 SAMPLE_DOCUMENTS = 16
 SAMPLE_CHARACTERS = 4000
+SPOT_CHECK_TOKENS = 64_000_000  # the engines are compared again this often, at 1% of the time
 
 
 def sample_of(texts: Sequence[str]) -> list[str]:
@@ -39,6 +42,19 @@ class Encoder:
         self.frozen = frozen = load_frozen()
         self.fallback_documents = 0  # those that the fast engine refused
         self._is_fast = frozen.engine != "tokenizers"
+        self._unchecked_tokens: dict[str, int] = {}  # by source
+
+    def encode_checked(self, texts: list[str], shard: Shard) -> Documents:
+        """`encode`, with a spot check now and then, and at once for a source never sampled."""
+        if shard.source not in self._unchecked_tokens:
+            sampled = shard.source in load_receipt(FREEZE_JOB).notes["sampled"]
+            self._unchecked_tokens[shard.source] = 0 if sampled else SPOT_CHECK_TOKENS
+        if texts and self._unchecked_tokens[shard.source] >= SPOT_CHECK_TOKENS:
+            self.spot_check(texts, shard.origin)
+            self._unchecked_tokens[shard.source] = 0
+        documents = self.encode(texts)
+        self._unchecked_tokens[shard.source] += len(documents.ids)
+        return documents
 
     def encode(self, texts: list[str]) -> Documents:
         if Chat not in set(map(type, texts)):
@@ -50,10 +66,12 @@ class Encoder:
         lengths = np.fromiter(map(len, each), np.int64, len(each))
         return Documents(np.concatenate(each).astype(self.frozen.dtype), lengths)
 
-    def own_lengths(self, texts: list[str], documents: Documents) -> NDArray[np.int64]:
-        """Each text's length as the tokenizer gives it by itself. `documents` is encode(texts)."""
+    def own_lengths(self, texts: list[str], framed: NDArray[Any]) -> NDArray[Any]:
+        """Each text's length as the tokenizer gives it by itself, from its length as written."""
         frame = len(self.frozen.bos_ids) + len(self.frozen.eos_ids)
-        lengths = documents.lengths - frame + self.frozen.own_special_count
+        lengths: NDArray[Any] = framed - frame + self.frozen.own_special_count
+        if unmeasured := [chat for chat in _by_kind(texts)[1] if not chat.own_length]:
+            self._chats.encode(unmeasured)
         for index, text in enumerate(texts):
             if isinstance(text, Chat):
                 lengths[index] = text.own_length
@@ -76,7 +94,7 @@ class Encoder:
 
     @cached_property
     def _fast(self) -> Engine:
-        return fast_engine(Path(FAST).read_text("utf-8"), self.frozen.parse_special_tokens)
+        return fast_engine(Path(FAST).read_bytes(), self.frozen.parse_special_tokens)
 
     @cached_property
     def _chats(self) -> "ChatEncoder":

@@ -8,33 +8,24 @@ from numpy.typing import NDArray
 
 from shardmill.formats.documents import Documents
 from shardmill.formats.token_shard import TokenShardWriter
-from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import Run
 from shardmill.overlap import ahead
 from shardmill.sources.accounted import AccountedReader
 from shardmill.sources.read import Batch
 from shardmill.tokenizer.encoder import Encoder
-from shardmill.tokenizer.frozen import FREEZE_JOB
 from shardmill.tokens.spec import DROPPED, SPLITS, TokenizeSpec, fates_path, token_prefix
 from shardmill.tokens.split import row_fates
-
-# The engines are compared again this often: about every 256 MB, at 1% of the time.
-SPOT_CHECK_BATCHES = 128
 
 
 def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
     shard = spec.shard
     reader = AccountedReader(shard, run)
     encoder = Encoder()
-    # A source that the tokenizer was not checked on is checked from its first batch.
-    first_check = -1 if shard.source in load_receipt(FREEZE_JOB).notes["sampled"] else 0
 
     def encoded(batches: Iterable[Batch]) -> Iterator[tuple[NDArray[np.uint8], Documents]]:
-        for number, batch in enumerate(batches):
+        for batch in batches:
             texts = list(filter(None, batch.texts))
-            if (number - first_check) % SPOT_CHECK_BATCHES == 0:
-                encoder.spot_check(texts, shard.origin)
-            yield row_fates(batch, spec.validation), encoder.encode(texts)
+            yield row_fates(batch, spec.validation), encoder.encode_checked(texts, shard)
 
     writers = [
         TokenShardWriter(run.create(f"{p}.bin"), run.stage(f"{p}.idx"), encoder.frozen.dtype)

@@ -24,7 +24,7 @@ FORMATS = {
 # These jump about in the file, so they cannot be read through a decompressor.
 RANDOM_ACCESS = {"parquet", "arrow", "python"}
 
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 1 << 19  # small enough to stay in a core's cache from reading to writing
 MAX_ROW_BYTES = 256 << 20
 NOT_UTF8 = "invalid UTF-8 (save the file as UTF-8)"
 UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of invalid UTF-8
