@@ -1,6 +1,5 @@
 import bz2
 import gzip
-import hashlib
 import json
 import lzma
 import sys
@@ -13,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corpus import jsonl, texts
+from reading import read
 from shardmill.config.sources import SourceConfig
 from shardmill.errors import ShardmillError
 from shardmill.sources.listing import list_shards
@@ -27,17 +27,6 @@ COMPRESSORS = {"gz": gzip.compress, "zst": zstd.compress, "xz": lzma.compress, "
 TEXTS = ["one", "two\u2028lines é", "three\n"]
 ROWS = [{"text": text} for text in TEXTS]
 BOM = b"\xef\xbb\xbf"
-
-
-def read(path, content=None, skipped=None, threads=1, **settings):
-    if content is not None:
-        path.write_bytes(content)
-    (shard,) = list_shards("web", SourceConfig(files=str(path), **settings))
-    reader = ShardReader(shard, None if skipped is None else skipped.append, threads)
-    found = [text for batch in reader for text in batch.texts]
-    assert reader.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
-    assert reader.rows == len(found) == sum(map(bool, found)) + reader.dropped.total()
-    return found
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -91,6 +80,15 @@ def test_a_broken_array_fails_even_when_skipping(tmp_path, content):
         read(tmp_path / "x.json", content, skipped=[])
 
 
+@pytest.mark.parametrize("odd", ["5", "NaN", '{"text": 1}'])
+def test_line_numbers_hold_in_a_long_array(tmp_path, odd):
+    rows = ['{"text": "a"}'] * 50 + [f'{{"text": {odd}}}'] + ['{"text": "b"}'] * 50
+    path, content = tmp_path / "x.json", "[\n" + ",\n".join(rows) + "]"
+    with mock.patch("shardmill.sources.readers.json_any.BATCH_BYTES", 100):
+        assert read(path, content.encode(), skipped := []) == ["a"] * 50 + [""] + ["b"] * 50
+    assert [row["line"] for row in skipped] == [52]
+
+
 def test_only_the_text_matters(tmp_path):
     others = ["1", '"s"', "NaN", "[{}]", "9" * 5000, '"\\ud83d"']
     content = "".join(f'{{"meta": {other}, "text": "t"}}\n' for other in others)
@@ -137,6 +135,8 @@ def test_text_files(tmp_path):
     path = tmp_path / "x.txt"
     assert read(path, BOM + "a\r\n\r\nb\u2028c".encode()) == ["a\n\nb\u2028c"]
     assert read(path, per_line=True) == ["a", "b\u2028c"]
+    assert read(path, b"a\rb\r") == ["a\nb\n"]
+    assert read(path, per_line=True) == ["a", "b"]
     with pytest.raises(ShardmillError, match="line 2: invalid UTF-8"):
         read(path, b"a\ncaf\xe9\n")
 
