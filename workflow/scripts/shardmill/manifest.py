@@ -1,4 +1,4 @@
-"""The last job: fold every receipt into the manifests, and print what was built."""
+"""The last job: fold every receipt into the manifests and the report, and print what was built."""
 
 from collections import defaultdict
 from typing import Any
@@ -12,6 +12,9 @@ from shardmill.jobs.planfile import planned_jobs
 from shardmill.jobs.receipt import Receipt, load_receipt, upstream_digest
 from shardmill.jobs.run import Run
 from shardmill.paths import MANIFEST, RESULTS, STATE, TOKENS_MANIFEST
+from shardmill.report import PAGE
+from shardmill.report.page import render
+from shardmill.tokenizer.frozen import FREEZE_JOB
 from shardmill.tokens.ledger import source_ledger, sources_table, token_totals
 
 FORMAT_VERSION = 1
@@ -31,7 +34,7 @@ def add_job(plan: Plan, config: dict[str, Any]) -> None:
             title=f"Write {MANIFEST}",
             step=f"{__name__}:write_manifests",
             spec=ManifestSpec(config),
-            version=1,
+            version=2,
             needs=[job.id for job in plan.jobs.values() if not job.swept_later],
             closes=True,
             mem_mb=500 + len(plan.jobs) // 50,
@@ -45,27 +48,13 @@ def write_manifests(spec: ManifestSpec, run: Run) -> dict[str, Any]:
     receipts = {job.id: load_receipt(job.id) for job in jobs}
     _require_consistent(jobs, receipts)
 
-    shards: dict[str, list[Receipt]] = defaultdict(list)
-    for job in jobs:
-        if job.rule in ("tokenize", "count_rows"):
-            shards[job.entry.removeprefix("sources/")].append(receipts[job.id])
-    sources = {name: source_ledger(name, shards[name]) for name in sorted(shards)}
-
-    manifest: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "config": spec.config,
-        "tokenizer": next((receipts[j.id].stats for j in jobs if j.rule == "freeze"), None),
-        "versions": _library_versions(list(receipts.values())),
-        "sources": sources,
-    }
-    # A closing job's stats hold its entry's `ledger`, and a `summary` for the console.
+    listed = list(receipts.values())
+    manifest = {"format_version": FORMAT_VERSION, "config": spec.config, **ledgers_of(listed)}
+    sources: Any = manifest["sources"]
     summaries = [sources_table(sources)] if sources else []
-    for job in jobs:
-        if job.closes:
-            section, name = job.entry.split("/")
-            manifest.setdefault(section, {})[name] = receipts[job.id].stats["ledger"]
-            summaries.append(receipts[job.id].stats["summary"])
+    summaries += [receipts[job.id].stats["summary"] for job in jobs if job.closes]
 
+    run.write(PAGE, render(manifest, _by_source(listed)).encode())
     if sources:
         run.write(TOKENS_MANIFEST, _pretty(token_totals(sources)))
     files = [receipts[job.id].files for job in jobs if not job.scratch] + [run.finish_files()]
@@ -77,6 +66,30 @@ def write_manifests(spec: ManifestSpec, run: Run) -> dict[str, Any]:
     run.write(MANIFEST, _pretty(manifest))
     run.say("\n" + "\n\n".join(summaries) + "\n")
     return {}
+
+
+def ledgers_of(receipts: list[Receipt]) -> dict[str, Any]:
+    """The manifest's account of a build, from receipts in which each source's are in order."""
+    shards = _by_source(receipts)
+    ledgers: dict[str, Any] = {
+        "tokenizer": next((r.stats for r in receipts if r.job == FREEZE_JOB), None),
+        "versions": _library_versions(receipts),
+        "sources": {name: source_ledger(name, shards[name]) for name in sorted(shards)},
+    }
+    # A closing job's stats hold its entry's `ledger`, and a `summary` for the console.
+    for receipt in receipts:
+        if "ledger" in receipt.stats:
+            section, name = receipt.entry.split("/")
+            ledgers.setdefault(section, {})[name] = receipt.stats["ledger"]
+    return ledgers
+
+
+def _by_source(receipts: list[Receipt]) -> dict[str, list[Receipt]]:
+    shards = defaultdict(list)
+    for receipt in receipts:
+        if receipt.job.startswith(("tokenize/", "count_rows/")):
+            shards[receipt.entry.removeprefix("sources/")].append(receipt)
+    return shards
 
 
 def _require_consistent(jobs: list[Job], receipts: dict[str, Receipt]) -> None:

@@ -20,3 +20,13 @@ def quoted(text: str, most: int | None = None) -> str:
         head, tail = text[: most * 3 // 4], text[-(most // 4) :]
         text = f"{head} [... {len(text) - len(head + tail):,} characters ...] {tail}"
     return "\n".join(f"  | {line}" for line in text.split("\n"))
+
+
+def short(amount: float, unit: str = "") -> str:
+    """Three digits: 1.23B of tokens, as a config writes them, or 1.23 GB."""
+    prefixes = ["", "k", "M", "G", "T", "P"] if unit else ["", "K", "M", "B", "T"]
+    power = 0
+    while amount >= 999.5 and power < len(prefixes) - 1:
+        amount, power = amount / 1000, power + 1
+    digits = f"{amount:.3g}" if power and amount < 999.5 else f"{amount:,.0f}"
+    return f"{digits}{' ' * bool(unit)}{prefixes[power]}{unit}"

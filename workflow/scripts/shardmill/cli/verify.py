@@ -34,7 +34,9 @@ def main(arguments: list[str]) -> None:
         "sound": not audit.problems,
         "problems": [{"file": p.file, "cause": p.cause} for p in sorted(audit.problems.values())],
         "unchecked": sorted(audit.unchecked),
-        "checked": {key: audit.counts[key] for key in ("files", "bytes", "documents", "retokenized")},
+        "checked": {
+            key: audit.counts[key] for key in ("files", "bytes", "documents", "retokenized")
+        },
         "marked": marked or [],
     }
     answer(options, facts, _text(audit, marked))

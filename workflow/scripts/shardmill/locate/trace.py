@@ -12,7 +12,6 @@ from shardmill.built import Built, name_of, shard_of
 from shardmill.datasets.spec import Dataset
 from shardmill.errors import ShardmillError, some
 from shardmill.formats.token_shard import read_document
-from shardmill.jobs.receipt import Receipt
 from shardmill.locate.rows import (
     Row,
     Stored,
@@ -24,8 +23,6 @@ from shardmill.locate.rows import (
     stored_shards,
 )
 from shardmill.locate.samples import DatasetSamples, StoredDocuments
-from shardmill.mixes.spec import Member
-from shardmill.paths import MANIFEST
 from shardmill.sources.urls import redact
 from shardmill.tokenizer.frozen import PUBLISHED
 from shardmill.tokens.spec import DROPPED, TRAIN, VAL
@@ -154,7 +151,9 @@ class Tracer:
 
     def _samples(self, entry: str, split: str) -> Samples:
         closing = self._datasets.get(entry)
-        self._require_finished(entry.partition("/")[2], *(closing.spec["sources"] if closing else ()))
+        self._require_finished(
+            entry.partition("/")[2], *(closing.spec["sources"] if closing else ())
+        )
         self._splits(entry, split)
         if not closing:
             return StoredDocuments([s for s in self._entries[entry] if s.split == split])

@@ -27,10 +27,24 @@ from shardmill.tokenizer.spec import FreezeSpec
 def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
     # A deleted file comes back from the same commit, even if the branch has moved on.
     revision = run.job.earlier_notes.get("commit") or spec.revision
+    samples = _sample_sources(msgspec.convert(run.job.hints["sample"], list[Shard]))
+    frozen, files = frozen_files(spec, revision, [t for texts in samples.values() for t in texts])
+    for path, content in files.items():
+        run.write(path, content)
+    run.notes = {"commit": frozen.commit, "sampled": list(samples)}
+    run.versions = {"tokenizers": tokenizers.__version__}
+    if FAST in files:
+        run.versions["fastokens"] = run.job.hints["fastokens"]
+    return msgspec.structs.asdict(frozen)
+
+
+def frozen_files(
+    spec: FreezeSpec, revision: str | None, sample: list[str]
+) -> tuple[Frozen, dict[str, bytes]]:
+    """The facts, and the content of each file by its path. The engines are compared on `sample`."""
     files, commit = get_published(spec.name, revision, spec.trust_remote_code)
     files[MAIN], definition, tokenizer = load_whole(spec.name, files[MAIN])
-    for name, content in files.items():
-        run.write(f"{TOKENIZER}/{name}", content)
+    made = {f"{TOKENIZER}/{name}": content for name, content in files.items()}
 
     framing = choose_framing(tokenizer, files, spec.bos, spec.eos)
     frame_ids = framing.bos_ids + framing.eos_ids
@@ -39,17 +53,15 @@ def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
 
     used = definition if spec.parse_special_tokens else _text_only(definition, tokenizer, frame_ids)
     if used is not definition:
-        run.write(TEXT_ONLY, content := msgspec.json.encode(used))
-        tokenizer = Tokenizer.from_buffer(content)
+        made[TEXT_ONLY] = msgspec.json.encode(used)
+        tokenizer = Tokenizer.from_buffer(made[TEXT_ONLY])
 
-    samples = _sample_sources(msgspec.convert(run.job.hints["sample"], list[Shard]))
     verdict = Verdict(None, "the config asks for it")
     if spec.engine == "auto":
         reference = reference_engine(tokenizer, spec.parse_special_tokens)
-        sample = [text for texts in samples.values() for text in texts]
         verdict = judge_fast_engine(used, reference, spec.parse_special_tokens, sample)
     if verdict.fast_definition:
-        run.write(FAST, verdict.fast_definition)
+        made[FAST] = verdict.fast_definition
 
     frozen = Frozen(
         name=spec.name,
@@ -63,12 +75,7 @@ def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
         engine="fastokens" if verdict.fast_definition else "tokenizers",
         engine_reason=verdict.reason,
     )
-    run.write(FACTS, msgspec.json.format(msgspec.json.encode(frozen)))
-    run.notes = {"commit": commit, "sampled": list(samples)}
-    run.versions = {"tokenizers": tokenizers.__version__}
-    if verdict.fast_definition:
-        run.versions["fastokens"] = run.job.hints["fastokens"]
-    return msgspec.structs.asdict(frozen)
+    return frozen, made | {FACTS: msgspec.json.format(msgspec.json.encode(frozen))}
 
 
 def load_whole(name: str, content: bytes) -> tuple[bytes, Definition, Tokenizer]:

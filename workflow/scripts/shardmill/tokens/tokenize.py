@@ -13,6 +13,7 @@ from shardmill.overlap import ahead
 from shardmill.sources.accounted import AccountedReader
 from shardmill.sources.read import Batch
 from shardmill.tokenizer.encoder import Encoder
+from shardmill.tokens.profile import Profile
 from shardmill.tokens.spec import DROPPED, SPLITS, TokenizeSpec, fates_path, token_prefix
 from shardmill.tokens.split import row_fates
 
@@ -20,12 +21,14 @@ from shardmill.tokens.split import row_fates
 def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
     shard = spec.shard
     reader = AccountedReader(shard, run)
-    encoder = Encoder()
+    encoder, profile = Encoder(), Profile(shard.start)
 
     def encoded(batches: Iterable[Batch]) -> Iterator[tuple[NDArray[np.uint8], Documents]]:
         for batch in batches:
-            texts = list(filter(None, batch.texts))
-            yield row_fates(batch, spec.validation), encoder.encode_checked(texts, shard)
+            # First, since it leaves each text's UTF-8 in the string for the others to reuse.
+            documents = encoder.encode_checked(list(filter(None, batch.texts)), shard)
+            profile.add(batch, documents.lengths)
+            yield row_fates(batch, spec.validation), documents
 
     writers = [
         TokenShardWriter(run.create(f"{p}.bin"), run.stage(f"{p}.idx"), encoder.frozen.dtype)
@@ -40,6 +43,7 @@ def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
 
     return {
         **reader.stats(),
+        **profile.stats(),
         "fallback_documents": encoder.fallback_documents,
         "dtype": encoder.frozen.dtype,
         **{split: writer.close() for split, writer in zip(SPLITS, writers, strict=True)},

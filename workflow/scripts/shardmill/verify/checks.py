@@ -89,7 +89,9 @@ class _TokenChecks:
         for parts in by_kind.values():
             audit.each(partial(self._check_part, MixRows(audit, parts)), parts)
 
-        whole = [r for r in self._trusted("index_dataset") if audit.built.missing.isdisjoint(r.needs)]
+        whole = [
+            r for r in self._trusted("index_dataset") if audit.built.missing.isdisjoint(r.needs)
+        ]
         audit.each(
             partial(check_dataset_file, audit, self._rules, self._shards, self._chats),
             [file for closing in whole for file in dataset_files(audit, closing)],

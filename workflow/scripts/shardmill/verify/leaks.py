@@ -8,14 +8,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from shardmill.built import key_of, name_of
+from shardmill.built import name_of
 from shardmill.formats.documents import Documents
 from shardmill.jobs.receipt import Receipt
 from shardmill.locate.rows import Row, Stored, blocks_of, fates_of
 from shardmill.mixes.gather import ORIGIN
-from shardmill.mixes.spec import counted_fates_path
 from shardmill.sources.shard import Shard
-from shardmill.tokens.spec import DROPPED, SPLITS, TRAIN, VAL, fates_path
+from shardmill.tokens.spec import DROPPED, SPLITS, TRAIN, VAL
 from shardmill.verify.audit import Audit
 
 Keys = NDArray[np.uint64]
@@ -33,7 +32,9 @@ class KeySet:
     def has(self, keys: Keys) -> NDArray[np.bool_]:
         if not len(self):
             return np.zeros(len(keys), bool)
-        found: NDArray[np.bool_] = self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        found: NDArray[np.bool_] = (
+            self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        )
         return found
 
 
@@ -102,7 +103,9 @@ class MixRows:
         if not audit.sound(path):
             return
         if audit.expected[path].bytes != part.documents * ORIGIN.itemsize:
-            audit.wrong(path, f"it does not have an origin for each of {part.documents:,} documents")
+            audit.wrong(
+                path, f"it does not have an origin for each of {part.documents:,} documents"
+            )
         for first, origins in blocks_of(path, ORIGIN):
             members = origins["member"]
             if members.min() < 0 or members.max() >= len(self.members):
@@ -118,4 +121,6 @@ class MixRows:
                 if found.any():
                     member, row = origins[index := int(found.argmax())].tolist()
                     origin = Row(self.members[member].shard, row)
-                    audit.wrong(f"{part.prefix}.bin", f"document {first + index:,}, {origin}, {cause}")
+                    audit.wrong(
+                        f"{part.prefix}.bin", f"document {first + index:,}, {origin}, {cause}"
+                    )

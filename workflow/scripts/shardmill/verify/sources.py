@@ -97,7 +97,9 @@ class Retokenizer:
         if met := list(filter(None, obstacles)):
             audit.unchecked.append(f"{len(met):,} file(s) of the sample: {some(met, 3, '; ')}")
         for key, obstacle in zip(keys, obstacles, strict=True):
-            for claim in {c.prefix: c for c in self._claims[key] if c.suspect and obstacle}.values():
+            for claim in {
+                c.prefix: c for c in self._claims[key] if c.suspect and obstacle
+            }.values():
                 self.unsettled(claim.prefix, claim.document)
 
     def _check_file(self, key: str) -> str:

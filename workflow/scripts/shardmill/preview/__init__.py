@@ -1,0 +1,1 @@
+"""Look at the sources before a build: a document of each, and estimates from a sample."""

@@ -1,0 +1,237 @@
+"""Read the first rows of a local or remote file, and tell what share of it they are."""
+
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, BinaryIO, NamedTuple
+
+from msgspec.structs import replace
+
+from shardmill.errors import ShardmillError
+from shardmill.sources.download import DownloadSpec, get_whole
+from shardmill.sources.network import locate, patiently
+from shardmill.sources.read import ShardReader
+from shardmill.sources.readers import Rows, UnreadableError
+from shardmill.sources.shard import Shard
+from shardmill.sources.streams import _decompressor
+from shardmill.sources.urls import is_http
+
+MOST_BYTES = 64 << 20  # of one file, when its first row is longer than was asked for
+_STEP = 4 << 10  # how finely the place in a compressed file is known
+
+
+class Head(NamedTuple):
+    texts: list[str]  # one for each row that was read; empty for a dropped one
+    bad_rows: int
+    share: float | None  # of the file's rows, if that can be told
+    cut: float = 1  # of a file that is one document, the share of it in `texts`
+
+
+class NotSampledError(Exception):
+    """The file may be sound, but cannot be looked into cheaply."""
+
+
+def stored_size(shard: Shard) -> int | None:
+    return shard.remote.size if shard.remote else os.path.getsize(shard.path)
+
+
+def read_head(shard: Shard, address: str, budget: int, skip_bad_rows: bool) -> Head:
+    """About `budget` bytes of text, from the file's first row whatever the shard's slice."""
+    shard = replace(shard, start=0, stop=None)
+    if (
+        shard.remote
+        and os.path.isfile(shard.path)
+        and os.path.getsize(shard.path) == shard.remote.size
+    ):
+        address = ""  # a build has downloaded it
+    if stored_size(shard) == 0:
+        return Head([], 0, 1)
+    take = {"parquet": _parquet, "arrow": _arrow, "python": _by_reader}.get(shard.format, _stream)
+    try:
+        if address:
+            return patiently(address, lambda: take(_File(shard, address, budget, skip_bad_rows)))
+        return take(_File(shard, "", budget, skip_bad_rows))
+    except (UnreadableError, OSError) as error:
+        raise ShardmillError(f"{shard.origin}: {error}.") from None
+    except ShardmillError as error:
+        if isinstance(error.__context__, NotSampledError):
+            raise error.__context__ from None
+        raise
+
+
+class _File(NamedTuple):
+    shard: Shard
+    address: str  # empty if it is on disk
+    budget: int
+    skip_bad_rows: bool
+
+    def open(self, seekable: bool) -> BinaryIO:
+        if not self.address:
+            return open(self.shard.path, "rb")
+        system, path = locate(self.address)
+        # Not every web server gives ranges, but a stream can be dropped at any point.
+        streamed = is_http(self.address) and not seekable
+        file: BinaryIO = system.open(path, block_size=0 if streamed else 1 << 18)
+        if seekable and not file.seekable():
+            raise NotSampledError("its server does not send parts of a file")
+        return file
+
+    def texts(self, file: Any, budget: float) -> tuple[list[str], int, bool]:
+        """The rows' texts, how many were bad, and whether they are all that `file` has."""
+        reader = _GivenRows(
+            self,
+            import_module(f"shardmill.sources.readers.{self.shard.format}").read(file, self.shard),
+        )
+        texts: list[str] = []
+        for batch in reader:
+            texts += batch.texts
+            budget -= sum(map(len, batch.texts)) + 32 * len(batch.texts)
+            if budget < 0:
+                return texts, reader.dropped["bad_row"], False
+        return texts, reader.dropped["bad_row"], True
+
+
+class _GivenRows(ShardReader):
+    def __init__(self, file: _File, rows: Iterable[Rows]) -> None:
+        super().__init__(file.shard, (lambda _: None) if file.skip_bad_rows else None)
+        self._rows = rows
+
+    def _read(self) -> Iterator[Rows]:
+        return iter(self._rows)
+
+
+def _parquet(source: _File) -> Head:
+    import pyarrow.parquet as pq
+
+    with source.open(seekable=True) as file:
+        try:
+            texts, bad, whole = source.texts(file, source.budget)
+        except ValueError as error:  # fsspec's, for a server that ignores ranges
+            raise NotSampledError(str(error)) from None
+        return Head(texts, bad, 1 if whole else len(texts) / pq.read_metadata(file).num_rows)
+
+
+def _arrow(source: _File) -> Head:
+    import pyarrow as pa
+
+    with source.open(seekable=True) as file:
+        texts, bad, whole = source.texts(file, source.budget)
+        if whole:
+            return Head(texts, bad, 1)
+        # Arrow has no count of rows, so see how far into the file the first batches reach.
+        file.seek(0)
+        file.seek(8 * (file.read(6) == b"ARROW1"))  # the file format wraps a stream
+        rows = 0
+        for batch in pa.ipc.open_stream(file):
+            if (rows := rows + len(batch)) >= len(texts):
+                break
+        size = stored_size(source.shard)
+        return Head(texts, bad, size and len(texts) / rows * file.tell() / size)
+
+
+def _by_reader(source: _File) -> Head:
+    shard = source.shard
+    with tempfile.TemporaryDirectory() as folder:
+        if source.address and shard.remote:
+            if not 0 <= (shard.remote.size or -1) <= source.budget:
+                raise NotSampledError("a `reader` needs the whole file, which is not downloaded")
+            shard = replace(shard, path=f"{folder}/{os.path.basename(shard.path)}")
+            get_whole(
+                DownloadSpec(shard.source, shard.remote, shard.path), source.address, shard.path
+            )  # type: ignore[arg-type]
+        texts, bad, whole = source._replace(shard=shard).texts(None, source.budget)
+    return Head(texts, bad, 1 if whole else None)
+
+
+def _stream(source: _File) -> Head:
+    shard, budget, size = source.shard, source.budget, stored_size(source.shard)
+    is_one_document = shard.format == "text" and not shard.per_line
+    while True:
+        with source.open(seekable=False) as file:
+            content, consumed = _start(file, shard.compression, budget)
+        if consumed is None:
+            rows, share = content, 1.0
+            break
+        if rows := _whole_rows(content, shard):
+            share = size and len(rows) / len(content) * consumed / size or 0
+            break
+        if (budget := budget * 8) > MOST_BYTES:
+            raise NotSampledError(f"its first row is longer than {len(content) >> 20} MiB")
+    texts, bad, _ = source.texts(io.BufferedReader(io.BytesIO(rows)), float("inf"))
+    if is_one_document and share:
+        return Head(texts, bad, 1, share)
+    return Head(texts, bad, share or None)
+
+
+class _Trickle(io.RawIOBase):
+    """Gives a decompressor a little at a time, so that what it has taken is what it has used."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.given = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._file.read(min(len(buffer), _STEP))
+        buffer[: len(block)] = block
+        self.given += len(block)
+        return len(block)
+
+
+def _start(file: BinaryIO, compression: str, budget: int) -> tuple[bytes, int | None]:
+    """The first bytes unpacked, and how many stored ones they took: None if there are no more."""
+    raw = _Trickle(file)
+    read = _decompressor(raw, compression).read1 if compression else raw.read  # type: ignore[arg-type]
+    content = bytearray()
+    while True:
+        given = raw.given
+        try:
+            block = read(_STEP)
+        except Exception as error:  # each library has its own
+            if isinstance(error, OSError) and error.errno or not compression:
+                raise
+            raise UnreadableError(
+                f"the {compression} data is cut short or damaged ({error}). Get the file again"
+            ) from None
+        if not block:
+            return bytes(content), None
+        # It asks for more only once it has unpacked all that it had, also where blocks are large.
+        if len(content) >= budget and raw.given > given or len(content) > MOST_BYTES:
+            return bytes(content), given
+        content += block
+
+
+def _whole_rows(content: bytes, shard: Shard) -> bytes:
+    """The start of a file without the row that it ends in."""
+    if shard.format == "json_any" and re.match(
+        rb"(?:\xef\xbb\xbf)?\s*(?:\[|\{[ \t]*[\r\n])", content
+    ):
+        return _whole_values(content)
+    end = content.rfind(b"\n") + 1 or content.rfind(b"\r") + 1
+    if shard.format == "table" and shard.quotes:
+        quotes = content.count(b'"', 0, end)
+        while quotes % 2:  # that line break is inside a cell
+            before = content.rfind(b"\n", 0, end - 1) + 1
+            quotes, end = quotes - content.count(b'"', before, end), before
+        return content[:end] if content.count(b"\n", 0, end) > 1 else b""
+    if shard.format == "text" and not shard.per_line:
+        end = max(end, content.rfind(b" "))
+    return content[:end]
+
+
+def _whole_values(content: bytes) -> bytes:
+    text, parse = content.decode("latin-1"), json.JSONDecoder(parse_int=str).raw_decode
+    opening = re.match(r"(?:\xef\xbb\xbf)?\s*(\[?)", text)
+    assert opening
+    between, position, end = re.compile(r"[\s,]*"), opening.end(), 0
+    with suppress(ValueError, RecursionError):
+        while gap := between.match(text, position):
+            end = position = parse(text, gap.end())[1]
+    return content[:end] + b"]" * bool(end and opening[1])
