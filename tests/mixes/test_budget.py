@@ -67,7 +67,7 @@ def test_a_budget_that_cannot_be_met_gives_the_largest_that_can(mixing):
     assert not (mixing.results / "mixes").exists()
 
 
-def test_val_is_the_sources_validation_whatever_the_weights(mixing, tmp_path):
+def test_val_is_the_sources_validation_whatever_the_weights(mixing, tmp_path, monkeypatch):
     mixing.config["validation"] = {"fraction": 0.1}
     mix = {"tokens": 2000, "weights": {"short": 1, "long": 0}, "parquet": True}
     mixing.config["mixes"] = {"m": mix}
@@ -81,6 +81,7 @@ def test_val_is_the_sources_validation_whatever_the_weights(mixing, tmp_path):
 
     documents = mixing.mix_documents()
     mix["parquet"] = False
+    monkeypatch.setattr("shardmill.mixes.picks.CHUNK_ROWS", 7)
     mixing.build()
     assert mixing.mix_documents() == documents
     assert not (mixing.results / "mixes/m").exists()

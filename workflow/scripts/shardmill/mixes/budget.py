@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shardmill.errors import ShardmillError
 from shardmill.formats.token_shard import read_index
 from shardmill.jobs.run import Run
-from shardmill.mixes.picks import chunks, read_fates, shuffled, write_picks
+from shardmill.mixes.picks import chunks, numbered_chunks, read_fates, shuffled, write_picks
 from shardmill.mixes.spec import BudgetSpec, Member, Weight
 from shardmill.tokens.spec import TRAIN, VAL, token_prefix
 
@@ -42,22 +42,23 @@ def select_budget(spec: BudgetSpec, run: Run) -> dict[str, Any]:
     if not train:
         raise ShardmillError(f"mixes.{spec.mix}: {spec.tokens} tokens are too few for a document.")
 
-    def picks() -> Iterator[tuple[Any, Any]]:
+    def picks() -> Iterator[tuple[int, Any, Any]]:
         free = {TRAIN: shuffled(train, spec.seed), VAL: shuffled(val, spec.seed) + np.int64(train)}
-        for name, (epochs, once_more) in draws.items():
-            for member in members[name]:
-                fates = read_fates(member)
+        unseen = {name: draw.once_more for name, draw in draws.items()}
+        for number, member in enumerate(spec.members):
+            name = weight_of[member.label]
+            for first, fates in numbered_chunks(read_fates(member)):
                 copies = (fates == VAL).astype(np.int64)
-                own, once_more = np.split(once_more, [np.count_nonzero(fates == TRAIN)])
-                copies[fates == TRAIN] = own + epochs
+                own, unseen[name] = np.split(unseen[name], [np.count_nonzero(fates == TRAIN)])
+                copies[fates == TRAIN] = own + draws[name].epochs
                 rows = np.repeat(np.arange(len(fates)), copies)
                 positions = np.empty(len(rows), np.int64)
                 for fate in free:
                     wanted = fates[rows] == fate
                     positions[wanted], free[fate] = np.split(free[fate], [wanted.sum()])
-                yield rows, positions
+                yield number, first + rows, positions
 
-    write_picks(spec.mix, picks(), run)
+    write_picks(spec.mix, len(spec.members), picks(), run)
     return {"documents": {"train": train, "val": val}, "available": available}
 
 

@@ -28,20 +28,25 @@ def chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     return (array[start : start + CHUNK_ROWS] for start in range(0, len(array), CHUNK_ROWS))
 
 
+def numbered_chunks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Each chunk with the index of its first item."""
+    return zip(range(0, len(array), CHUNK_ROWS), chunks(array), strict=True)
+
+
 def read_fates(member: Member) -> NDArray[np.uint8]:
     return np.fromfile(member.fates, np.uint8)
 
 
-def write_picks(mix: str, by_member: Iterator[tuple[Any, Any]], run: Run) -> None:
-    """`by_member` gives each member's rows in rising order, and their positions."""
-    edges = [0]
+def write_picks(mix: str, members: int, pieces: Iterator[tuple[int, Any, Any]], run: Run) -> None:
+    """Each piece is a member's number, some of its rows, and their positions, in rising order."""
+    counts = np.zeros(members + 1, "<i8")
     with run.create(f"{scratch_folder(mix)}/picks") as file:
-        for rows, positions in by_member:
+        for member, rows, positions in pieces:
             picks = np.empty(len(rows), PICK)
             picks["row"], picks["position"] = rows, positions
             file.write(picks.data)
-            edges.append(edges[-1] + len(picks))
-    run.write(f"{scratch_folder(mix)}/edges", np.array(edges, "<i8").tobytes())
+            counts[member + 1] += len(picks)
+    run.write(f"{scratch_folder(mix)}/edges", np.cumsum(counts).tobytes())
     run.versions["numpy"] = np.__version__  # its generator decides the order
 
 

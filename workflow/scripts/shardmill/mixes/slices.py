@@ -7,6 +7,7 @@ are taken out last, so they move no other row into or out of the mix.
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -16,7 +17,14 @@ from numpy.typing import NDArray
 from shardmill.errors import ShardmillError
 from shardmill.jobs.job import digest
 from shardmill.jobs.run import Run
-from shardmill.mixes.picks import chunks, position_type, read_fates, shuffled, write_picks
+from shardmill.mixes.picks import (
+    chunks,
+    numbered_chunks,
+    position_type,
+    read_fates,
+    shuffled,
+    write_picks,
+)
 from shardmill.mixes.spec import Member, Slice, SliceSpec
 from shardmill.tokens.spec import DROPPED, VAL
 
@@ -64,7 +72,8 @@ def select_slices(spec: SliceSpec, run: Run) -> dict[str, Any]:
             f"mixes.{spec.mix}: its slices hold no usable row. Use fewer `shards`."
         )
 
-    def picks() -> Iterator[tuple[Array, Array]]:
+    def picks() -> Iterator[tuple[int, Array, Array]]:
+        member_numbers = count()
         for label, subset in enumerate(subsets):
             position_of = np.full(subset.rows, -1, position_type(sum(documents.values())))
             for number in (n for n, cut in enumerate(spec.slices) if cut.label == label):
@@ -72,10 +81,13 @@ def select_slices(spec: SliceSpec, run: Run) -> dict[str, Any]:
                     chunks(rows[number]), chunks(positions[number]), strict=True
                 ):
                     position_of[some[places >= 0]] = places[places >= 0]
-            for _, places in subset.by_member(position_of):
-                yield np.flatnonzero(places >= 0), places[places >= 0]
+            for (_, own), member in zip(
+                subset.by_member(position_of), member_numbers, strict=False
+            ):
+                for first, places in numbered_chunks(own):
+                    yield member, first + np.flatnonzero(places >= 0), places[places >= 0]
 
-    write_picks(spec.mix, picks(), run)
+    write_picks(spec.mix, len(spec.members), picks(), run)
     return {"documents": documents, "slices": ledger}
 
 
@@ -117,7 +129,7 @@ def _usable_rows(
                 "rows": len(chosen),
                 "share_asked": cut.share,
                 "share_reached": len(chosen) / max(subset.rows, 1),
-                "dropped": {why: count for why, count in dropped.items() if count},
+                "dropped": {why: lost for why, lost in dropped.items() if lost},
             }
         )
     return usable, ledger

@@ -53,7 +53,7 @@ class SliceSpec(SelectSpec, kw_only=True):
 class BudgetSpec(SelectSpec, kw_only=True):
     tokens: int
     max_epochs: float
-    weights: list[Weight]  # in the order of their labels
+    weights: list[Weight]
 
 
 class ScatterSpec(msgspec.Struct):
