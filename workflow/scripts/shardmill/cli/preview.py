@@ -42,11 +42,13 @@ def _paragraphs(facts: Facts) -> Iterator[str]:
     if budgets := [_budget(name, mix) for name, mix in facts["mixes"].items() if "budget" in mix]:
         yield "\n".join(budgets)
     if facts["seconds"]:
+        size = facts["download_bytes"]
+        downloads = f", with {short(size, 'B')} of downloads" if size else ""
         yield (
-            f"In all, about {short(facts['disk_bytes'], 'B')} of disk "
+            f"In all, about {short(facts['disk_bytes'], 'B')} of disk{downloads} "
             f"({short(shutil.disk_usage('.').free, 'B')} is free here), and roughly "
             f"{_duration(facts['seconds'])} on {facts['cores']} core(s) like this one, "
-            "downloads and exports aside."
+            "without the time of downloads and exports."
         )
     yield from (f"Error: {problem}" for problem in facts["problems"])
 
@@ -65,7 +67,7 @@ def _tokenizer(tokenizer: Facts) -> str:
 
 def _sizes(sources: dict[str, Facts], facts: Facts) -> str:
     def row(name: str, own: Facts, sampled: str) -> list[str]:
-        about = "" if own.get("exact") else "~"
+        about = "" if own.get("exact") else "~"  # an estimate
         units = {"documents": "", "dropped": "", "text_bytes": "B", "tokens": "", "disk_bytes": "B"}
         absent = "" if "tokens" in own else "?"
         cells = [about + short(own[k], unit) if k in own else absent for k, unit in units.items()]

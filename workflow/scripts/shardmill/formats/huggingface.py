@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +46,7 @@ def index(listing: Listing) -> dict[str, str]:
     return {"dataset_info.json": "{}\n", INDEX: json.dumps(state, indent=1) + "\n"}
 
 
-def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[np.int32]]:
+def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
     import pyarrow as pa
 
     with pa.OSFile(path) as file:

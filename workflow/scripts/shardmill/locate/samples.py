@@ -112,7 +112,7 @@ class DatasetSamples:
         return blocks or "in the tail, after the last whole block"
 
     def _positions(self, prefix: str) -> Iterator[tuple[int, Integers, Integers, Integers]]:
-        """Blocks of documents: the first's number, their lengths, the kept ones', and their ends."""
+        """By block: its first document's number, the lengths, those that are kept, and the ends."""
         first = before = 0
         for lengths in read_index(f"{prefix}.idx").length_blocks():
             kept = lengths * is_kept(lengths, self._dataset)

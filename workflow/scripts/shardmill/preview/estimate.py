@@ -34,7 +34,9 @@ class Size(msgspec.Struct):
     text_bytes: float = 0
     tokens: float = 0
     val_tokens: float = 0
-    seconds: float = 0  # to read and tokenize it on one core of this machine
+    # On one core of this machine.
+    read_seconds: float = 0
+    encode_seconds: float = 0
 
     def add(self, other: "Size", times: float = 1) -> None:
         for name in self.__struct_fields__:
@@ -133,7 +135,7 @@ class Estimator:
         else:
             times = max((shard.stop or len(rows) / head.share) - shard.start, 0) / max(len(rows), 1)
         texts = list(filter(None, rows))
-        size = Size(len(texts), len(rows) - len(texts))
+        size = Size(len(texts), len(rows) - len(texts), read_seconds=seconds / head.cut)
         size.text_bytes = sum(map(len, map(str.encode, texts))) / head.cut
         tried = self._affordable(texts, budget)
         is_exact = is_read and head.cut == 1 and tried is texts
@@ -142,7 +144,7 @@ class Estimator:
             started = time.process_time()
             lengths = self.encoder.encode(tried).lengths
             scale = size.text_bytes / sum(map(len, map(str.encode, tried)))
-            size.seconds = seconds + (time.process_time() - started) * scale
+            size.encode_seconds = (time.process_time() - started) * scale
             frame = len(self.encoder.frozen.bos_ids + self.encoder.frozen.eos_ids)
             size.tokens = (int(lengths.sum()) - frame * len(tried)) * scale + frame * len(texts)
             every, fraction = self._validation.every, self._validation.fraction

@@ -14,13 +14,13 @@ from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
 from shardmill.formats.catalog import FORMATS
 from shardmill.jobs.claims import write_whole
+from shardmill.jobs.job import Job
 from shardmill.jobs.receipt import find_receipt
 from shardmill.mixes.budget import largest_budget
 from shardmill.mixes.draws import Draws
 from shardmill.mixes.spec import BudgetSpec
 from shardmill.planner import make_plan
 from shardmill.preview.estimate import Estimate, Estimator, Size
-from shardmill.preview.heads import stored_size
 from shardmill.preview.sandbox import UncountedError, sandbox
 from shardmill.sources.listing import Listing, list_source
 from shardmill.sources.shard import Shard
@@ -54,28 +54,38 @@ class _Forecast:
         self._sizes: dict[str, Size | None] = {}  # of each source and mix
         self._problems: list[str] = []
         self._can_plan = True
+        self._seconds = 0.0  # of reading and tokenizing
 
     def facts(self, cores: int) -> Facts:
-        config, jobs = self._config, 0
+        config = self._config
         facts: Facts = {"tokenizer": None, "sources": {}, "mixes": {}, "datasets": {}}
+        facts |= {"download_bytes": None, "disk_bytes": None, "seconds": None, "cores": cores}
         if config.sources:
             facts["tokenizer"] = self._load_tokenizer()
             facts["sources"] = {name: self._source(name) for name in config.sources}
-        if self._can_plan:
-            try:
-                jobs = len(make_plan(config).jobs)  # and all that a build refuses before a job
+        try:
+            if self._can_plan:
+                plan = make_plan(config)  # for all that a build refuses before its first job
                 facts["mixes"] = {name: self._mix(name) for name in config.mixes}
                 facts["datasets"] = {name: self._dataset(name) for name in config.datasets}
-            except ShardmillError as error:
-                self._problems.append(str(error))
-        facts |= {"disk_bytes": None, "seconds": None, "cores": cores, "problems": self._problems}
+                facts |= self._totals(facts, list(plan.jobs.values()), cores)
+        except ShardmillError as error:
+            self._problems.append(str(error))
+        return facts | {"problems": self._problems}
+
+    def _totals(self, facts: Facts, jobs: list[Job], cores: int) -> Facts:
+        downloads = sum(job.spec.remote.size or 0 for job in jobs if job.rule == "download")
         made = [*facts["mixes"].values(), *facts["datasets"].values()]
         disk = [own.get("disk_bytes") for own in (*facts["sources"].values(), *made)]
-        if jobs and disk and None not in disk:
-            work = sum(size.seconds for size in self._sizes.values() if size) + jobs * JOB_SECONDS
-            work += sum(own["disk_bytes"] for own in made) / COPY_BYTES_PER_SECOND
-            facts |= {"disk_bytes": sum(disk), "seconds": round(START_SECONDS + work / cores, 1)}
-        return facts
+        if not disk or None in disk:
+            return {"download_bytes": downloads}
+        copied = sum(own["disk_bytes"] for own in made)
+        work = self._seconds + len(jobs) * JOB_SECONDS + copied / COPY_BYTES_PER_SECOND
+        return {
+            "download_bytes": downloads,
+            "disk_bytes": sum(disk) + downloads,
+            "seconds": round(START_SECONDS + work / cores, 1),
+        }
 
     def _load_tokenizer(self) -> Facts:
         config = self._config
@@ -120,16 +130,15 @@ class _Forecast:
         }
         if not size:
             return facts
-        remote = {s.path: stored_size(s) or 0 for s in listing.shards if s.remote}
-        stored = self._stored(size) * self._config.sources[name].tokenize + sum(remote.values())
+        is_tokenized = self._config.sources[name].tokenize
+        self._seconds += size.read_seconds + size.encode_seconds * is_tokenized
         return facts | {
             "documents": round(size.documents),
             "dropped": round(size.dropped),
             "text_bytes": round(size.text_bytes),
             "tokens": round(size.tokens),
             "val_tokens": round(size.val_tokens),
-            "download_bytes": sum(remote.values()),
-            "disk_bytes": round(stored),
+            "disk_bytes": round(self._stored(size)) * is_tokenized,
         }
 
     def _list(self, name: str, notes: list[str]) -> Listing:
@@ -187,7 +196,10 @@ class _Forecast:
                 size = sizes[cut.label]
                 kept = 1 - size.val_tokens / max(size.tokens, 1) * (cut.split == "train")
                 total.add(size, kept * len(cut.indices) / cut.pieces)
-        total.seconds = 0  # its sources have that
+        if self._config.mixes[name].parquet:  # which means reading its sources again
+            self._seconds += sum(size.read_seconds for size in sizes)
+        if not all(member.tokenized for member in spec.members):
+            self._seconds += total.encode_seconds
         self._sizes[name] = total
         disk = self._stored(total) + total.documents * ORIGIN_BYTES
         disk += total.text_bytes * PARQUET_SHARE * bool(self._config.mixes[name].parquet)

@@ -22,6 +22,7 @@ from shardmill.sources.streams import _decompressor
 from shardmill.sources.urls import is_http
 
 MOST_BYTES = 64 << 20  # of one file, when its first row is longer than was asked for
+_REMOTE_BLOCK = 1 << 18
 _STEP = 4 << 10  # how finely the place in a compressed file is known
 
 
@@ -32,7 +33,7 @@ class Head(NamedTuple):
     cut: float = 1  # of a file that is one document, the share of it in `texts`
 
 
-class NotSampledError(Exception):
+class NotSampledError(ShardmillError):
     """The file may be sound, but cannot be looked into cheaply."""
 
 
@@ -42,26 +43,16 @@ def stored_size(shard: Shard) -> int | None:
 
 def read_head(shard: Shard, address: str, budget: int, skip_bad_rows: bool) -> Head:
     """About `budget` bytes of text, from the file's first row whatever the shard's slice."""
-    shard = replace(shard, start=0, stop=None)
-    if (
-        shard.remote
-        and os.path.isfile(shard.path)
-        and os.path.getsize(shard.path) == shard.remote.size
-    ):
-        address = ""  # a build has downloaded it
-    if stored_size(shard) == 0:
+    if (size := stored_size(shard)) == 0:
         return Head([], 0, 1)
+    if os.path.isfile(shard.path) and os.path.getsize(shard.path) == size:
+        address = ""  # a build has downloaded it
     take = {"parquet": _parquet, "arrow": _arrow, "python": _by_reader}.get(shard.format, _stream)
+    source = _File(replace(shard, start=0, stop=None), address, budget, skip_bad_rows)
     try:
-        if address:
-            return patiently(address, lambda: take(_File(shard, address, budget, skip_bad_rows)))
-        return take(_File(shard, "", budget, skip_bad_rows))
+        return patiently(address, lambda: take(source)) if address else take(source)
     except (UnreadableError, OSError) as error:
         raise ShardmillError(f"{shard.origin}: {error}.") from None
-    except ShardmillError as error:
-        if isinstance(error.__context__, NotSampledError):
-            raise error.__context__ from None
-        raise
 
 
 class _File(NamedTuple):
@@ -76,17 +67,20 @@ class _File(NamedTuple):
         system, path = locate(self.address)
         # Not every web server gives ranges, but a stream can be dropped at any point.
         streamed = is_http(self.address) and not seekable
-        file: BinaryIO = system.open(path, block_size=0 if streamed else 1 << 18)
-        if seekable and not file.seekable():
-            raise NotSampledError("its server does not send parts of a file")
+        file: BinaryIO = system.open(path, block_size=0 if streamed else _REMOTE_BLOCK)
+        if seekable:
+            try:  # fsspec raises this for a server that ignores ranges
+                file.seek(-1, os.SEEK_END)
+                file.read(1)
+            except ValueError:
+                raise NotSampledError("its server does not send parts of a file") from None
+            file.seek(0)
         return file
 
     def texts(self, file: Any, budget: float) -> tuple[list[str], int, bool]:
         """The rows' texts, how many were bad, and whether they are all that `file` has."""
-        reader = _GivenRows(
-            self,
-            import_module(f"shardmill.sources.readers.{self.shard.format}").read(file, self.shard),
-        )
+        module = import_module(f"shardmill.sources.readers.{self.shard.format}")
+        reader = _GivenRows(self, module.read(file, self.shard))
         texts: list[str] = []
         for batch in reader:
             texts += batch.texts
@@ -109,10 +103,7 @@ def _parquet(source: _File) -> Head:
     import pyarrow.parquet as pq
 
     with source.open(seekable=True) as file:
-        try:
-            texts, bad, whole = source.texts(file, source.budget)
-        except ValueError as error:  # fsspec's, for a server that ignores ranges
-            raise NotSampledError(str(error)) from None
+        texts, bad, whole = source.texts(file, source.budget)
         return Head(texts, bad, 1 if whole else len(texts) / pq.read_metadata(file).num_rows)
 
 
@@ -138,12 +129,11 @@ def _by_reader(source: _File) -> Head:
     shard = source.shard
     with tempfile.TemporaryDirectory() as folder:
         if source.address and shard.remote:
-            if not 0 <= (shard.remote.size or -1) <= source.budget:
+            if shard.remote.size is None or shard.remote.size > source.budget:
                 raise NotSampledError("a `reader` needs the whole file, which is not downloaded")
-            shard = replace(shard, path=f"{folder}/{os.path.basename(shard.path)}")
-            get_whole(
-                DownloadSpec(shard.source, shard.remote, shard.path), source.address, shard.path
-            )  # type: ignore[arg-type]
+            path = f"{folder}/{os.path.basename(shard.path)}"
+            get_whole(DownloadSpec(shard.source, shard.remote, path), source.address, path)
+            shard = replace(shard, path=path)
         texts, bad, whole = source._replace(shard=shard).texts(None, source.budget)
     return Head(texts, bad, 1 if whole else None)
 
@@ -158,7 +148,7 @@ def _stream(source: _File) -> Head:
             rows, share = content, 1.0
             break
         if rows := _whole_rows(content, shard):
-            share = size and len(rows) / len(content) * consumed / size or 0
+            share = len(rows) / len(content) * consumed / size if size else 0
             break
         if (budget := budget * 8) > MOST_BYTES:
             raise NotSampledError(f"its first row is longer than {len(content) >> 20} MiB")
@@ -174,12 +164,15 @@ class _Trickle(io.RawIOBase):
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.given = 0
+        self.failed = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        self.failed = True
         block = self._file.read(min(len(buffer), _STEP))
+        self.failed = False
         buffer[: len(block)] = block
         self.given += len(block)
         return len(block)
@@ -195,7 +188,7 @@ def _start(file: BinaryIO, compression: str, budget: int) -> tuple[bytes, int | 
         try:
             block = read(_STEP)
         except Exception as error:  # each library has its own
-            if isinstance(error, OSError) and error.errno or not compression:
+            if raw.failed:  # the disk's or the network's fault, not the data's
                 raise
             raise UnreadableError(
                 f"the {compression} data is cut short or damaged ({error}). Get the file again"
@@ -203,7 +196,7 @@ def _start(file: BinaryIO, compression: str, budget: int) -> tuple[bytes, int | 
         if not block:
             return bytes(content), None
         # It asks for more only once it has unpacked all that it had, also where blocks are large.
-        if len(content) >= budget and raw.given > given or len(content) > MOST_BYTES:
+        if (len(content) >= budget and raw.given > given) or len(content) > MOST_BYTES:
             return bytes(content), given
         content += block
 

@@ -46,7 +46,7 @@ class Audit:
         self._lock = Lock()
         self._hashing: dict[str, Lock] = {}
         self._hashed: set[str] = set()
-        self._bar: tqdm[None] | None = None  # type: ignore[type-var]
+        self._bar: tqdm[None] | None = None
 
     def altered(self, path: str, cause: str) -> None:
         """The file is not as its job wrote it, so that job alone has to run again."""

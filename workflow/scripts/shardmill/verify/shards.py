@@ -13,6 +13,7 @@ from shardmill.formats.documents import Documents
 from shardmill.formats.token_file import TokenFile
 from shardmill.formats.token_shard import has_own_document_table
 from shardmill.paths import TOKENIZER
+from shardmill.tokenizer.definition import Definition
 from shardmill.tokenizer.frozen import Frozen
 from shardmill.verify.audit import Audit
 
@@ -34,11 +35,7 @@ class Rules:
             if token["id"] != model.get("unk_id") and token["content"] != model.get("unk_token")
             if len(token["content"]) > 1
         ]
-        # Whether equal ids mean equal text.
-        self.is_lossless = not definition.get("normalizer") and (
-            (step := definition.get("pre_tokenizer") or {}).get("type") == "ByteLevel"
-            and not step.get("add_prefix_space")
-        )
+        self.is_lossless = _is_lossless(definition)
 
     def fault(self, documents: Documents, chats: bool) -> tuple[int, str] | None:
         """The first document that breaks a rule, and how."""
@@ -74,8 +71,20 @@ class Rules:
             yield extra, "has a BOS or EOS inside its text"
 
 
-def checked_batches(
-    audit: Audit, prefix: str, dtype: str, counts: dict[str, int] | None = None
+def _is_lossless(definition: Definition) -> bool:
+    """Whether equal ids surely mean equal text: bytes, only cut into pieces."""
+    splitter = definition.get("pre_tokenizer") or {}
+    steps = splitter.get("pretokenizers", [splitter])
+    others = [s for s in steps if s.get("type") != "ByteLevel" or s.get("add_prefix_space")]
+    return (
+        not definition.get("normalizer")
+        and len(others) < len(steps)
+        and all(step.get("behavior") == "Isolated" for step in others)
+    )
+
+
+def _checked_batches(
+    audit: Audit, prefix: str, dtype: str, counts: dict[str, int] | None
 ) -> Iterator[tuple[int, Documents]]:
     """The documents, each batch with the number of its first, for as long as the index holds."""
     if not audit.sound(f"{prefix}.idx", f"{prefix}.bin"):
@@ -109,7 +118,7 @@ def check_shard(
     audit: Audit, rules: Rules, prefix: str, counts: dict[str, int] | None, chats: bool
 ) -> Iterator[tuple[int, Documents]]:
     """Also yields the batches, so that other checks need not read them again."""
-    for first, documents in checked_batches(audit, prefix, rules.frozen.dtype, counts):
+    for first, documents in _checked_batches(audit, prefix, rules.frozen.dtype, counts):
         if fault := rules.fault(documents, chats):
             audit.wrong(f"{prefix}.bin", f"document {first + fault[0]:,} {fault[1]}")
         yield first, documents

@@ -105,24 +105,25 @@ class Retokenizer:
     def _check_file(self, key: str) -> str:
         """Returns what kept it from reading the file, if anything did."""
         try:
-            return self._obstacle(self._readers[key]) or self._compare(self._readers[key])
+            self._require_as_built(self._readers[key])
+            self._compare(self._readers[key])
         except (ShardmillError, OSError) as error:
             return str(error).rstrip(".")
         finally:
             self._audit.advance(1)
-
-    def _obstacle(self, reader: Receipt) -> str:
-        shard = shard_of(reader)
-        if shard.remote and not self._audit.sound(shard.path):
-            return f"the download of {shard.origin} is gone or damaged"
-        for path, record in reader.read.items():
-            if not os.path.isfile(path):
-                return f"{path} is not reachable"
-            if file_sha256(path) != record.sha256:
-                return f"{path} has changed since the build"
         return ""
 
-    def _compare(self, reader: Receipt) -> str:
+    def _require_as_built(self, reader: Receipt) -> None:
+        shard = shard_of(reader)
+        if shard.remote and not self._audit.sound(shard.path):
+            raise ShardmillError(f"the download of {shard.origin} is gone or damaged")
+        for path, record in reader.read.items():
+            if not os.path.isfile(path):
+                raise ShardmillError(f"{path} is not reachable")
+            if file_sha256(path) != record.sha256:
+                raise ShardmillError(f"{path} has changed since the build")
+
+    def _compare(self, reader: Receipt) -> None:
         audit, shard, fates = self._audit, shard_of(reader), fates_of(reader)
         validation = msgspec.convert(reader.spec["validation"], Validation)
         waiting = sorted(self._claims[shard.key], key=lambda claim: -claim.row.number)
@@ -131,12 +132,12 @@ class Retokenizer:
                 stored = np.fromfile(fates, np.uint8, len(batch.texts), offset=batch.first_row)
                 if not np.array_equal(stored, row_fates(batch, validation)):
                     audit.wrong(fates, f"the rows of {shard.origin} are not split as it says")
+                    return  # and so its documents' rows are not known
             while waiting and waiting[-1].row.number < batch.first_row + len(batch.texts):
                 claim = waiting.pop()
                 self._judge(claim, batch.texts[claim.row.number - batch.first_row])
         for claim in waiting:
             audit.wrong(f"{claim.prefix}.bin", f"it holds {claim.row}, which does not exist")
-        return ""
 
     def _judge(self, claim: Claim, text: str) -> None:
         if len(text) > LONGEST_CHARACTERS and not claim.suspect:
