@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import os
+import re
 import sys
 from itertools import repeat
 from unittest import mock
@@ -14,8 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import hub_client
 from corpus import EOS, expected_ids, jsonl, texts, train_tokenizer
-from servers import Server, Website
+from project import run
+from servers import Hub, Server, Website
 from shardmill.config.load import check_config
 from shardmill.preview.forecast import forecast
 
@@ -169,6 +172,19 @@ def test_a_remote_file_is_sampled(project, preview, many_tokens, site, name):
     facts = preview()
     assert facts["sources"]["web"]["tokens"] == pytest.approx(many_tokens, 0.1)
     assert facts["download_bytes"] == len(site.app.files[name]) and not project.results.exists()
+
+
+def test_a_hub_dataset_is_read_in_ranges_and_not_pinned(project, site, tmp_path):
+    site.app = Hub()
+    site.app.commit(
+        "mill/grain", {f"data/train-{n}.parquet": parquet(texts(40, n)) for n in (0, 1)}
+    )
+    project.config["sources"] = {"web": {"dataset": {"path": "mill/grain", "split": "train[:50]"}}}
+    environment = os.environ | hub_client.environment(site.url, tmp_path)
+    facts = json.loads(run(project.command("preview", "--json"), project.folder, env=environment))
+    ids = expected_ids(texts(40, 0) + texts(40, 1)[:10])
+    assert facts["sources"]["web"]["tokens"] == sum(map(len, ids)) and not project.results.exists()
+    assert all("(range)" in line for line in site.requests if re.match("GET .*parquet", line))
 
 
 def test_an_endless_download_is_dropped(project, preview, site):

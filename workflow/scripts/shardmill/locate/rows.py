@@ -100,7 +100,7 @@ def rows_of(built: Built, stored: Stored, documents: list[int]) -> list[Row]:
 
 
 def documents_of(built: Built, stored: Stored, row: Row) -> list[int]:
-    """The row's copies in a token shard: several if a mix repeats it."""
+    """The row's copies in a split of its own shard, or in a mix's part, which may repeat it."""
     if stored.is_mixed:
         members = built.members(name_of(stored.receipt))
         numbers = [number for number, member in enumerate(members) if member.shard == row.shard]
@@ -112,8 +112,6 @@ def documents_of(built: Built, stored: Stored, row: Row) -> list[int]:
             if origins["member"][index] == number
         ]
     fate, before = SPLITS.index(stored.split), 0
-    if key_of(stored.receipt) != row.shard.key:
-        return []
     for first, fates in blocks_of(stored.rows_path, np.uint8):
         before += int(np.count_nonzero(fates[: row.number - first] == fate))
         if row.number < first + len(fates):

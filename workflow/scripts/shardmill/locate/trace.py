@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from shardmill.built import Built, name_of, shard_of
+from shardmill.built import Built, key_of, name_of, shard_of
 from shardmill.datasets.spec import Dataset
 from shardmill.errors import ShardmillError, some
 from shardmill.formats.token_shard import read_document
@@ -106,7 +106,7 @@ class Tracer:
         for row, fates in self._rows(file, number):
             copies = {}
             for stored in map(self._stored.__getitem__, prefixes):
-                if stored.is_mixed or name_of(stored.receipt) == row.shard.source:
+                if stored.is_mixed or key_of(stored.receipt) == row.shard.key:
                     require_whole(stored)
                     if documents := documents_of(self._built, stored, row):
                         copies[stored.prefix] = documents

@@ -10,6 +10,7 @@ from shardmill.sources.read import Batch
 
 EXCERPTS = 2
 EXCERPT_CHARACTERS = 320
+SHORT_TOKENS = 64  # shorter texts are measured faster joined than one by one
 
 
 class Profile:
@@ -20,7 +21,9 @@ class Profile:
         self._excerpts: list[dict[str, Any]] = []
 
     def add(self, batch: Batch, lengths: NDArray[np.int64]) -> None:
-        self._text_bytes += sum(map(len, map(str.encode, batch.texts)))
+        are_short = lengths.sum() < SHORT_TOKENS * len(lengths)
+        texts = ["".join(batch.texts)] if are_short else batch.texts
+        self._text_bytes += sum(map(len, map(str.encode, texts)))
         self._lengths += np.bincount(np.frexp(lengths)[1], minlength=len(self._lengths))
         rows = enumerate(batch.texts, self._first_row + batch.first_row)
         documents = zip(((row, text) for row, text in rows if text), lengths, strict=True)
