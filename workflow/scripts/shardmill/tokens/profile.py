@@ -1,6 +1,6 @@
 """What the report shows of a shard. None of it depends on where the batches were cut."""
 
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from shardmill.sources.read import Batch
 
 EXCERPTS = 2
 EXCERPT_CHARACTERS = 320
-SHORT_TOKENS = 64  # shorter texts are measured faster joined than one by one
 
 
 class Profile:
@@ -21,9 +20,9 @@ class Profile:
         self._excerpts: list[dict[str, Any]] = []
 
     def add(self, batch: Batch, lengths: NDArray[np.int64]) -> None:
-        are_short = lengths.sum() < SHORT_TOKENS * len(lengths)
-        texts = ["".join(batch.texts)] if are_short else batch.texts
-        self._text_bytes += sum(map(len, map(str.encode, texts)))
+        self._text_bytes += sum(map(len, batch.texts))
+        for text in filterfalse(str.isascii, batch.texts):
+            self._text_bytes += len(text.encode()) - len(text)
         self._lengths += np.bincount(np.frexp(lengths)[1], minlength=len(self._lengths))
         rows = enumerate(batch.texts, self._first_row + batch.first_row)
         documents = zip(((row, text) for row, text in rows if text), lengths, strict=True)
