@@ -13,6 +13,7 @@ rule all:
 
 
 include: "workflow/rules/plan.smk"
+include: "workflow/rules/jobs.smk"
 include: "workflow/rules/fetch.smk"
 include: "workflow/rules/tokenize.smk"
 include: "workflow/rules/mixes.smk"

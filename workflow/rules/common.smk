@@ -3,70 +3,104 @@
 import shlex
 import sys
 from functools import cache
+from importlib.util import find_spec
 
+from snakemake.settings.types import DeploymentMethod
+
+if not find_spec("shardmill"):
+    sys.exit("Error: install Shardmill beside Snakemake: `pip install .` in its repository.")
+
+from shardmill import launch
 from shardmill.errors import ShardmillError
 from shardmill.jobs.planfile import planned_job
-from shardmill.jobs.resources import memory_mb
-from shardmill.paths import MANIFEST, PENDING, PLAN, log_path, receipt_path
+from shardmill.jobs.resources import MOST_IN_GROUP, memory_mb, runtime_minutes
+from shardmill.paths import MANIFEST, PENDING, PLAN, PLANNED, done_path, wildcard
 
 DRAFT = workflow.snakemake_tmp_dir / "shardmill-plan.db"
 ENVIRONMENT = "../../envs/shardmill.yaml"
+MODULE = workflow.modifier  # how a workflow that imports this one renames its rules and paths
+
+if MODULE.modify_path(MANIFEST, "output") != MANIFEST:
+    sys.exit("Error: Shardmill writes to results/ in the working directory, and takes no `prefix`.")
 
 
 def forced_names():
     settings = workflow.dag_settings
     if settings.forceall:
         return None
-    return set(map(str, [*settings.forcerun, *(settings.targets if settings.forcetargets else ())]))
+    names = set(map(str, [*settings.forcerun, *(settings.targets if settings.forcetargets else ())]))
+    return names | {r for r in MODULE.rule_proxies._rules if MODULE.modify_rulename(r) in names}
 
 
-def job_lookup():
-    if not workflow.is_main_process:  # a cluster job reads the plan, and never lists the corpus
-        return cache(planned_job)
+# On first use, when Snakemake knows its executor and targets. --unlock never gets here.
+@cache
+def whole_plan():
     from shardmill.wiring import Build
 
-    cores = workflow.resource_settings.cores or 1
+    cores = workflow.resource_settings.cores or sys.maxsize
     try:
-        return Build(config, workflow.overwrite_configfiles, DRAFT, cores, forced_names).job
-    except ShardmillError as error:
+        files, on_cluster = workflow.overwrite_configfiles, workflow.non_local_exec
+        jobs = Build(config, files, DRAFT, cores, forced_names, on_cluster).jobs
+    except (ShardmillError, OSError) as error:
         sys.exit(f"Error: {error}")
+    return {wildcard(job_id): job for job_id, job in jobs.items()}
 
 
-find_job = job_lookup()
+@cache
+def find_job(name):
+    # A cluster job reads its own row of the plan, and never lists the corpus.
+    return whole_plan()[wildcard(name)] if workflow.is_main_process else planned_job(name)
 
 
-# The functions of wildcards that a rule needs. Its one wildcard is `key`.
-class Jobs:
-    def __init__(self, rule, key="{key}"):
-        self.id = f"{rule}/{key}"
-        self.receipt = receipt_path(self.id)
-        self.log = log_path(self.id)
+def inputs_of(job):
+    paths = [PLANNED, *map(done_path, job.needs)]
+    # Receipts have decided what is stale, so a sound job ignores the age of its inputs.
+    return paths if job.why else [ancient(path) for path in paths]
 
-    def job(self, wildcards):
-        return find_job(self.id.format_map(wildcards))
 
-    def inputs(self, wildcards):
-        job = self.job(wildcards)
-        paths = [PLAN, *map(receipt_path, job.needs)]
-        # Receipts have decided what is stale, so a sound job ignores the age of its inputs.
-        return [path if job.why else ancient(path) for path in paths]
+def job_inputs(wildcards):
+    return inputs_of(find_job(wildcards.job))
 
-    def threads(self, wildcards):
-        return self.job(wildcards).threads
 
-    def mem_mb(self, wildcards, input, attempt):
-        return memory_mb(self.job(wildcards)) * attempt
+def job_threads(wildcards):
+    return find_job(wildcards.job).threads
 
-    def runtime(self, wildcards, attempt):
-        return self.job(wildcards).minutes * attempt
 
-    # Snakemake does not track a param that takes `input`, so a moved Python reruns nothing.
-    def command(self, wildcards, input):
-        return shlex.join([sys.executable, "-P", "-m", "shardmill", "job", self.job(wildcards).id])
+def job_memory(wildcards, attempt):
+    return memory_mb(find_job(wildcards.job), attempt)
 
-    def title(self, wildcards, input):
-        job = self.job(wildcards)
-        return f"{job.title} ({job.why})" if job.why else job.title
+
+def job_runtime(wildcards, attempt):
+    return runtime_minutes(find_job(wildcards.job), attempt)
+
+
+def job_group(wildcards):
+    group, settings = find_job(wildcards.job).group, workflow.group_settings
+    # Jobs that do not depend on one another share a submission only up to this count. It is set
+    # here because a submission does not inherit it, and would run its jobs one by one.
+    if group and group not in settings.group_components:
+        settings.group_components = {**settings.group_components, group: MOST_IN_GROUP}
+    return group or None
+
+
+# Snakemake does not track a param that takes `input`, so a moved Python reruns nothing.
+def shardmill_command(wildcards, input):
+    if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
+        return shlex.join(["python", "-P", launch.__file__])
+    return shlex.join([sys.executable, "-P", "-m", "shardmill"])
+
+
+def title_of(job):
+    return f"{job.title} ({job.why})" if job.why else job.title
+
+
+def job_title(wildcards, input):
+    return title_of(find_job(wildcards.job))
+
+
+def token_file_maker(wildcards):
+    job = find_job(f"tokenize/{wildcards.key}")
+    return done_path(job.id) if job.why else ancient(done_path(job.id))
 
 
 def pending_work(wildcards):

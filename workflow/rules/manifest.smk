@@ -1,23 +1,25 @@
 # Every receipt -> results/manifest.json and results/tokens/manifest.json.
 
-LAST = Jobs("manifest", "all")
-
 
 rule manifest:
     input:
-        LAST.inputs,
+        lambda wildcards: inputs_of(find_job("manifest/all")),
     output:
         MANIFEST,
-        LAST.receipt,
+        done_path("manifest/all"),
     log:
-        LAST.log,
+        "logs/manifest/all.log",
     localrule: True
     conda:
         ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=lambda wildcards, attempt: memory_mb(find_job("manifest/all"), attempt),
+        runtime=lambda wildcards, attempt: runtime_minutes(find_job("manifest/all"), attempt),
     params:
-        command=LAST.command,
-        title=LAST.title,
+        shardmill=shardmill_command,
+        title=lambda wildcards, input: title_of(find_job("manifest/all")),
     message:
         "{params.title}"
     shell:
-        "{params.command} {threads}"
+        "{params.shardmill} job manifest/all {threads}"

@@ -1,47 +1,24 @@
 # The tokenizer -> results/tokenizer/; each input shard -> results/tokens/{train,val}/.
 
-FREEZE = Jobs("freeze", "tokenizer")
-TOKENIZE = Jobs("tokenize")
 
-
-rule freeze:
-    input:
-        FREEZE.inputs,
-    output:
-        FREEZE.receipt,
-    log:
-        FREEZE.log,
+use rule local_job as freeze with:
+    wildcard_constraints:
+        job="freeze/.+",
     localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        command=FREEZE.command,
-        title=FREEZE.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.command} {threads}"
 
 
-rule tokenize:
+use rule cluster_job as tokenize with:
+    wildcard_constraints:
+        job="tokenize/.+",
+
+
+# Lets a command line or another workflow ask for one token file by name.
+rule token_file:
     input:
-        TOKENIZE.inputs,
+        token_file_maker,
     output:
-        multiext("results/tokens/train/{key}", ".bin", ".idx"),
-        multiext("results/tokens/val/{key}", ".bin", ".idx"),
-        TOKENIZE.receipt,
+        "results/tokens/{split,train|val}/{key}.{extension,bin|idx}",
     log:
-        TOKENIZE.log,
+        "logs/token_file/{split}/{key}.{extension}.log",
     conda:
         ENVIRONMENT
-    threads: TOKENIZE.threads
-    resources:
-        mem_mb=TOKENIZE.mem_mb,
-        runtime=TOKENIZE.runtime,
-    params:
-        command=TOKENIZE.command,
-        title=TOKENIZE.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.command} {threads}"

@@ -1,5 +1,6 @@
 """Where things live, relative to the working directory."""
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -14,6 +15,8 @@ BAD_ROWS = f"{RESULTS}/bad-rows"
 STATE = f"{RESULTS}/.shardmill"
 PLAN = f"{STATE}/plan.db"
 RECEIPTS = f"{STATE}/receipts"
+DONE = f"{STATE}/done"
+PLANNED = f"{DONE}/plan.done"
 CLAIMS = f"{STATE}/claims"
 ROW_FATES = f"{STATE}/rows"
 
@@ -27,8 +30,21 @@ def receipt_path(job_id: str) -> str:
     return f"{RECEIPTS}/{job_id}.json"
 
 
+def done_path(job_id: str) -> str:
+    """The empty file that stands for a job in Snakemake, which deletes outputs as it sees fit."""
+    return f"{DONE}/{wildcard(job_id)}.done"
+
+
 def log_path(job_id: str) -> str:
-    return f"logs/{job_id}.log"
+    return f"logs/{wildcard(job_id)}.log"
+
+
+def wildcard(job_id: str) -> str:
+    """A job's name in Snakemake. It becomes one folder name in a path where sbatch expands `%`."""
+    plain = re.sub(r"[^A-Za-z0-9_./+=-]", "_", job_id)
+    if plain == job_id and len(plain) <= 200:
+        return plain
+    return f"{plain[:180]}-{hashlib.sha256(job_id.encode()).hexdigest()[:16]}"
 
 
 def escape(name: str) -> str:

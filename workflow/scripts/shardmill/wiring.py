@@ -10,16 +10,17 @@ from shardmill.config.load import resolve_config
 from shardmill.jobs.job import Job, digest
 from shardmill.jobs.planfile import BuildSettings, write_plan
 from shardmill.jobs.receipt import Receipt
+from shardmill.jobs.resources import fit_to_cluster
 from shardmill.jobs.staleness import mark_stale
-from shardmill.paths import PENDING, PLAN, receipt_path
+from shardmill.paths import PENDING, PLANNED, done_path
 from shardmill.planner import make_plan
 
 
 class Build:
-    """Plans the build at once, so that mistakes come first, and judges it on first use.
+    """Plans the build at once, and judges it on first use.
 
-    `forced` gives the rules and files that the user wants rebuilt, or None for all. Snakemake
-    knows them only after it has parsed the Snakefile.
+    `forced` gives the rules and files that the user wants rebuilt, or None for all. On a cluster,
+    `cores` is the most that one submission may ask for.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Build:
         draft: Path,
         cores: int,
         forced: Callable[[], Collection[str] | None],
+        on_cluster: bool = False,
     ) -> None:
         config, origin = resolve_config(values, config_files)
         self._settings = BuildSettings(
@@ -36,9 +38,7 @@ class Build:
         )
         self._plan = make_plan(config)
         self._draft, self._cores, self._forced = draft, cores, forced
-
-    def job(self, job_id: str) -> Job:
-        return self.jobs[job_id]
+        self._on_cluster = on_cluster
 
     @cached_property
     def jobs(self) -> dict[str, Job]:
@@ -46,11 +46,14 @@ class Build:
         jobs, forced = self._plan.jobs, self._forced()
 
         def is_forced(job: Job, receipt: Receipt) -> bool:
-            names = (job.rule, receipt_path(job.id), *receipt.files)
+            names = (job.rule, done_path(job.id), *receipt.files)
             return forced is None or any(name in forced for name in names)
 
         mark_stale(jobs, self._settings.skip_bad_rows, is_forced)
-        self._plan.share_cores(self._cores)
+        if self._on_cluster:
+            fit_to_cluster(self._plan, self._cores)
+        else:
+            self._plan.share_cores(self._cores)
         write_plan(str(self._draft), jobs.values(), self._settings)
         if any(job.why for job in jobs.values()) or not os.path.exists(PENDING):
             _renew_pending()
@@ -61,5 +64,5 @@ def _renew_pending() -> None:
     os.makedirs(os.path.dirname(PENDING), exist_ok=True)
     Path(PENDING).write_text(os.urandom(8).hex())  # Snakemake compares small files by checksum
     now = os.path.getmtime(PENDING)
-    if os.path.exists(PLAN) and os.path.getmtime(PLAN) >= now:  # coarse or skewed clocks
-        os.utime(PLAN, (now - 2, now - 2))
+    if os.path.exists(PLANNED) and os.path.getmtime(PLANNED) >= now:  # coarse or skewed clocks
+        os.utime(PLANNED, (now - 2, now - 2))

@@ -1,4 +1,4 @@
-"""`shardmill job ID THREADS`: run one job of the plan in force."""
+"""`shardmill job WILDCARD THREADS`: run one job of the plan in force."""
 
 import gc
 import os

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from shardmill.paths import CLAIMS, RESULTS, receipt_path
+from shardmill.paths import CLAIMS, RESULTS, done_path, receipt_path
 
 TEMPORARY = ".shardmill-tmp"
 
@@ -29,10 +29,13 @@ class Claims(NamedTuple):
             # The line break comes first, so a line that a full disk cut short swallows no other.
             file.write("".join(f"\n{path}" for path in paths))
 
-    def files(self) -> list[str]:
+    def files(self, ending: str = "") -> list[str]:
         """The claimed files that exist."""
         lines = self.path.read_text("utf-8", "replace").split("\n")
-        return [path for path in dict.fromkeys(lines) if os.path.isfile(path)]
+        return [p for p in dict.fromkeys(lines) if p.endswith(ending) and os.path.isfile(p)]
+
+    def remove_temporaries(self) -> None:
+        remove_files(self.files(TEMPORARY))
 
     def keep_only(self, kept: Collection[str]) -> None:
         """Remove the claimed files that are not in `kept`, and give up the claims to them."""
@@ -43,7 +46,7 @@ class Claims(NamedTuple):
     def retire(self, spared: Collection[str] = ()) -> None:
         """Remove the job's files and every record of it."""
         files = [path for path in self.files() if path not in spared]
-        remove_files([receipt_path(self.job_id), *files, str(self.path)])
+        remove_files([done_path(self.job_id), receipt_path(self.job_id), *files, str(self.path)])
 
 
 def find_claims(entry: str = "") -> Iterator[Claims]:

@@ -5,13 +5,13 @@ import signal
 import sys
 import time
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from shardmill.errors import ShardmillError
 from shardmill.jobs.claims import (
-    TEMPORARY,
     find_claims,
     remove_empty_folders,
     remove_files,
@@ -21,7 +21,8 @@ from shardmill.jobs.job import Job, digest
 from shardmill.jobs.planfile import planned_job, planned_jobs, planned_settings
 from shardmill.jobs.receipt import Read, Receipt, file_sha256, load_receipt, upstream_digest
 from shardmill.jobs.run import Run
-from shardmill.paths import MANIFEST, TOKENS_MANIFEST, log_path, receipt_path
+from shardmill.jobs.staleness import is_certainly_done
+from shardmill.paths import MANIFEST, TOKENS_MANIFEST, done_path, log_path, receipt_path
 
 # A step that reads a larger file hashes it as it goes, if it reads all of it.
 HASH_UNASKED_BYTES = 64 << 20
@@ -32,15 +33,27 @@ def execute(job_id: str, threads: int) -> bool:
     _limit_library_threads(threads)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("cancelled"))  # so temporary files go
     run = Run(planned_job(job_id), threads, planned_settings().skip_bad_rows)
-    os.makedirs(os.path.dirname(log_path(job_id)), exist_ok=True)
-    open(log_path(job_id), "w").close()
+    job = run.job
     try:
-        _run_step(run)
+        remove_files([done_path(job.id)])
+        _create_empty(log_path(job.id))
+        run.claims.add([])
+        run.claims.remove_temporaries()
+        upstream = upstream_digest(run.needed())
+        must_sweep = job.closes and job.why
+        if must_sweep or not is_certainly_done(job, upstream, run.skip_bad_rows):
+            _run_step(run, upstream)
+        _create_empty(done_path(job.id))
     except BaseException as error:
         run.discard()
-        run.say(f"Error: {_explain(run.job, error)}")
+        run.say(f"Error: {_explain(job, error)}")
         return False
     return True
+
+
+def _create_empty(path: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    Path(path).write_bytes(b"")
 
 
 def _limit_library_threads(threads: int) -> None:
@@ -51,12 +64,9 @@ def _limit_library_threads(threads: int) -> None:
         os.environ[name] = str(threads)
 
 
-def _run_step(run: Run) -> None:
+def _run_step(run: Run, upstream: str) -> None:
     job, started = run.job, time.monotonic()
-    run.claims.add([])
-    remove_files(path for path in run.claims.files() if path.endswith(TEMPORARY))
     read = {path: _stamp(path) for path in job.reads}
-    upstream = upstream_digest(run.needed())
 
     module, name = job.step.split(":")
     step = getattr(import_module(module), name)
@@ -68,10 +78,14 @@ def _run_step(run: Run) -> None:
     files = run.finish_files()
     hashes = {path: run.input_hashes.get(path) or _small_file_sha256(path) for path in read}
     _require_unchanged(read)
+    _require_still_wanted(run, upstream)
 
-    # A manifest must never describe files that have since been replaced.
-    remove_files([MANIFEST, TOKENS_MANIFEST])
+    # A manifest or receipt must never describe files that have since been replaced.
+    remove_files([MANIFEST, TOKENS_MANIFEST, receipt_path(job.id)])
     run.publish()
+    if job.rule == "manifest":  # all jobs have ended, so these are of killed ones
+        for claims in find_claims():
+            claims.remove_temporaries()
     if job.closes:
         _sweep(job, set(files))
     elif not job.swept_later:
@@ -111,6 +125,13 @@ def _require_unchanged(read: dict[str, Read]) -> None:
             raise ShardmillError(
                 f"{path} changed while it was being read. Run again once it is complete."
             )
+
+
+def _require_still_wanted(run: Run, upstream: str) -> None:
+    """A job that outlived its Snakemake must not overwrite what a later build makes."""
+    same_settings = planned_job(run.job.id).settings_digest() == run.job.settings_digest()
+    if not same_settings or upstream_digest(run.needed()) != upstream:
+        raise ShardmillError(f"{run.job.title}: a later build has changed its settings or inputs.")
 
 
 def _sweep(closing: Job, own_files: set[str]) -> None:

@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+START_MINUTES = 10  # of each job's `minutes`, for starting on a busy node
+
 
 def digest(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
@@ -12,7 +14,7 @@ def digest(value: object) -> str:
 
 class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     rule: str  # the Snakemake rule that runs it
-    key: str  # its wildcard: unique within the rule, and safe in a path
+    key: str  # unique within the rule, and safe in a path
     entry: str  # the config entry that owns its files, such as "sources/web"
     title: str  # one line for the console
     step: str  # "module:function", called as function(spec, run) and returning the job's stats
@@ -35,13 +37,14 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     threads: int = 1  # the most it can use
     mem_mb: int = 500
     mem_per_row: int = 0  # further bytes for each row that the jobs in `needs` read
-    minutes: int = 10
+    minutes: int = START_MINUTES
 
     # Set by the planner.
     why: str = ""  # the reason it has to run, or empty if it need not
     earlier_notes: dict[str, Any] = {}  # the notes of its last run, if that had the same settings
     # Jobs of one entry may hand a file name on, so only the closing job can tell what is left over.
     swept_later: bool = False
+    group: str = ""  # on a cluster, the jobs with the same name here share one submission
 
     @property
     def id(self) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 
 import msgspec
 
+from shardmill.errors import ShardmillError
 from shardmill.jobs.job import Job
-from shardmill.paths import PLAN
+from shardmill.paths import PLAN, wildcard
 
 
 class BuildSettings(msgspec.Struct):
@@ -19,17 +20,25 @@ class BuildSettings(msgspec.Struct):
 
 
 def write_plan(path: str, jobs: Iterable[Job], settings: BuildSettings) -> None:
+    try:
+        _write(path, jobs, settings)
+    except sqlite3.OperationalError as error:
+        raise ShardmillError(f"cannot write the plan to {path}: {error}") from None
+
+
+def _write(path: str, jobs: Iterable[Job], settings: BuildSettings) -> None:
     with closing(sqlite3.connect(path)) as database:
         database.executescript(
             """
             PRAGMA synchronous = OFF;
+            PRAGMA journal_mode = OFF;
             CREATE TABLE settings (value BLOB);
             CREATE TABLE jobs (id TEXT PRIMARY KEY, entry TEXT, job BLOB);
             CREATE INDEX by_entry ON jobs (entry);
             """
         )
         database.execute("INSERT INTO settings VALUES (?)", [msgspec.json.encode(settings)])
-        rows = ((job.id, job.entry, msgspec.json.encode(job)) for job in jobs)
+        rows = ((wildcard(job.id), job.entry, msgspec.json.encode(job)) for job in jobs)
         database.executemany("INSERT INTO jobs VALUES (?, ?, ?)", rows)
         database.commit()
 
@@ -41,8 +50,11 @@ def _query(sql: str, *arguments: str) -> list[Any]:
 
 
 def planned_job(job_id: str) -> Job:
-    (row,) = _query("SELECT job FROM jobs WHERE id = ?", job_id)
-    return msgspec.json.decode(row, type=Job)
+    """The job with this id or wildcard."""
+    rows = _query("SELECT job FROM jobs WHERE id = ?", wildcard(job_id))
+    if not rows:
+        raise ShardmillError(f"{job_id} is left from an earlier build, and is no longer planned.")
+    return msgspec.json.decode(rows[0], type=Job)
 
 
 def planned_jobs(entry: str | None = None) -> list[Job]:

@@ -1,5 +1,6 @@
 """What a step is given: its threads, earlier receipts, and files that appear only when whole."""
 
+import contextlib
 import hashlib
 import io
 import os
@@ -71,7 +72,10 @@ class Run:
     def say(self, message: str) -> None:
         """Write to the console and to the job's log."""
         print(message, file=sys.stderr, flush=True)
-        with open(log_path(self.job.id), "a", encoding="utf-8", errors="backslashreplace") as log:
+        with (
+            contextlib.suppress(OSError),  # a full disk must not hide the message about it
+            open(log_path(self.job.id), "a", encoding="utf-8", errors="backslashreplace") as log,
+        ):
             print(message, file=log)
 
     def progress(self, done: float, total: float) -> None:

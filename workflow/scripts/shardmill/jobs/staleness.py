@@ -17,19 +17,24 @@ from shardmill.jobs.receipt import (
     find_receipt,
     upstream_digest,
 )
-from shardmill.paths import receipt_path
+from shardmill.paths import done_path, receipt_path
 
 # A file that was touched or copied is hashed, so that it rebuilds nothing. Planning must stay
 # quick, so past this many bytes a file is judged by its size and times.
 REHASH_BYTES = 4 << 30
 
+FORCED = "forced"
+
 
 class _FileJudge:
-    def __init__(self) -> None:
+    def __init__(self, trusting: bool = True) -> None:
+        self._trusting = trusting
         self._budget = REHASH_BYTES
         self._hashes: dict[str, str] = {}
 
     def _has_hash(self, path: str, record: Read | Written, if_unknown: bool) -> bool:
+        if not self._trusting:
+            return False
         if path not in self._hashes and record.sha256 and record.bytes <= self._budget:
             self._budget -= record.bytes
             self._hashes[path] = file_sha256(path)
@@ -60,6 +65,21 @@ class _FileJudge:
         return None
 
 
+def is_certainly_done(job: Job, upstream: str, skip_bad_rows: bool) -> bool:
+    """Whether a job that is about to start has nothing to do. It hashes nothing, so doubt is no.
+
+    A retry starts every job of a failed group again, and a job may outlive its Snakemake.
+    """
+    receipt = find_receipt(job.id)
+    if not receipt or job.why == FORCED or (receipt.skipped_bad_rows and not skip_bad_rows):
+        return False
+    planned = (job.settings_digest(), job.recheck, upstream)
+    judge = _FileJudge(trusting=False)
+    return (receipt.settings, receipt.recheck, receipt.upstream) == planned and not (
+        judge.changed_input(receipt) or judge.damaged_result(receipt)
+    )
+
+
 def mark_stale(
     jobs: dict[str, Job], skip_bad_rows: bool, is_forced: Callable[[Job, Receipt], bool]
 ) -> None:
@@ -68,13 +88,14 @@ def mark_stale(
     receipts = {job_id: find_receipt(job_id) for job_id in jobs}
     changing: set[str] = set()  # their output may differ, so every job after them runs too
     swept: set[str] = set()  # scratch jobs whose files are gone
+    unswept: set[str] = set()  # entries with scratch files, which an interrupted build has left
 
     def reason_for_change(job: Job, receipt: Receipt) -> str:
         if receipt.settings != job.settings_digest():
             return "its settings or its list of inputs changed"
         job.earlier_notes = receipt.notes
         if is_forced(job, receipt):
-            return "forced"
+            return FORCED
         if receipt.skipped_bad_rows and not skip_bad_rows:
             return "it skipped bad rows"
         if path := judge.changed_input(receipt):
@@ -94,8 +115,14 @@ def mark_stale(
         elif job.scratch:
             if judge.damaged_result(receipt) or not swept.isdisjoint(job.needs):
                 swept.add(job.id)
+            elif receipt.files:
+                unswept.add(job.entry)
         elif path := judge.damaged_result(receipt):
             job.why = f"{path} is missing or altered"
+        elif job.closes and job.entry in unswept:
+            job.why = "scratch files are left"
+        if not job.why and not os.path.exists(done_path(job.id)):
+            job.why = "it was interrupted"
     _mark_helpers(jobs, swept)
 
 
