@@ -13,8 +13,9 @@ if not find_spec("shardmill"):
 from shardmill import launch
 from shardmill.errors import ShardmillError
 from shardmill.jobs.planfile import planned_job
-from shardmill.jobs.resources import MOST_IN_GROUP, memory_mb, runtime_minutes
-from shardmill.paths import MANIFEST, PENDING, PLAN, PLANNED, done_path, wildcard
+from shardmill.jobs.resources import MOST_IN_GROUP, MOST_THREADS, memory_mb, runtime_minutes
+from shardmill.paths import MANIFEST, PENDING, PLAN, PLANNED, STATE, done_path, wildcard
+from shardmill.sources.fetch import NETWORK_RULES
 
 DRAFT = workflow.snakemake_tmp_dir / "shardmill-plan.db"
 ENVIRONMENT = "../../envs/shardmill.yaml"
@@ -79,7 +80,9 @@ def job_group(wildcards):
     # Jobs that do not depend on one another share a submission only up to this count. It is set
     # here because a submission does not inherit it, and would run its jobs one by one.
     if group and group not in settings.group_components:
-        settings.group_components = {**settings.group_components, group: MOST_IN_GROUP}
+        # Without --cores, a submission asks for a core for each of its jobs.
+        most = MOST_IN_GROUP if workflow.resource_settings.cores else MOST_THREADS
+        settings.group_components = {**settings.group_components, group: most}
     return group or None
 
 
@@ -101,6 +104,10 @@ def job_title(wildcards, input):
 def token_file_maker(wildcards):
     job = find_job(f"tokenize/{wildcards.key}")
     return done_path(job.id) if job.why else ancient(done_path(job.id))
+
+
+def network_jobs(wildcards):
+    return [done_path(job.id) for job in whole_plan().values() if job.rule in NETWORK_RULES]
 
 
 def pending_work(wildcards):

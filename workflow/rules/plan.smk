@@ -21,6 +21,7 @@ rule plan:
         runtime=10,
     params:
         draft=plan_draft,
+        folder=STATE,
         plan=PLAN,
         finished=done_path("manifest/all"),
     message:
@@ -29,6 +30,7 @@ rule plan:
         """
         (
             rm -f {params.finished:q}
+            mkdir -p {params.folder:q}
             cp {params.draft:q} {params.plan:q}.new
             mv {params.plan:q}.new {params.plan:q}
             touch {output:q}

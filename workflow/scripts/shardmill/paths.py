@@ -16,12 +16,12 @@ STATE = f"{RESULTS}/.shardmill"
 PLAN = f"{STATE}/plan.db"
 RECEIPTS = f"{STATE}/receipts"
 DONE = f"{STATE}/done"
-PLANNED = f"{DONE}/plan.done"
 CLAIMS = f"{STATE}/claims"
 ROW_FATES = f"{STATE}/rows"
 
 # Renewed whenever work is pending. That makes the plan out of date, and with it the stale jobs.
 PENDING = ".snakemake/shardmill-pending"
+PLANNED = ".snakemake/shardmill-planned"  # stands for PLAN in Snakemake
 
 DEFAULT_CONFIG = "config/config.yaml"
 

@@ -63,6 +63,6 @@ class Build:
 def _renew_pending() -> None:
     os.makedirs(os.path.dirname(PENDING), exist_ok=True)
     Path(PENDING).write_text(os.urandom(8).hex())  # Snakemake compares small files by checksum
-    now = os.path.getmtime(PENDING)
-    if os.path.exists(PLANNED) and os.path.getmtime(PLANNED) >= now:  # coarse or skewed clocks
-        os.utime(PLANNED, (now - 2, now - 2))
+    Path(PLANNED).touch()  # if it were missing, Snakemake would start the sound jobs too
+    earlier = os.path.getmtime(PENDING) - 2  # for coarse or skewed clocks
+    os.utime(PLANNED, (earlier, earlier))

@@ -35,7 +35,8 @@ class Claims(NamedTuple):
         return [p for p in dict.fromkeys(lines) if p.endswith(ending) and os.path.isfile(p)]
 
     def remove_temporaries(self) -> None:
-        remove_files(self.files(TEMPORARY))
+        records = (str(self.path), receipt_path(self.job_id))
+        remove_files([*self.files(TEMPORARY), *(record + TEMPORARY for record in records)])
 
     def keep_only(self, kept: Collection[str]) -> None:
         """Remove the claimed files that are not in `kept`, and give up the claims to them."""
@@ -45,6 +46,7 @@ class Claims(NamedTuple):
 
     def retire(self, spared: Collection[str] = ()) -> None:
         """Remove the job's files and every record of it."""
+        self.remove_temporaries()
         files = [path for path in self.files() if path not in spared]
         remove_files([done_path(self.job_id), receipt_path(self.job_id), *files, str(self.path)])
 

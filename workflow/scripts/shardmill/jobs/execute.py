@@ -40,8 +40,7 @@ def execute(job_id: str, threads: int) -> bool:
         run.claims.add([])
         run.claims.remove_temporaries()
         upstream = upstream_digest(run.needed())
-        must_sweep = job.closes and job.why
-        if must_sweep or not is_certainly_done(job, upstream, run.skip_bad_rows):
+        if _has_work(run, upstream):
             _run_step(run, upstream)
         _create_empty(done_path(job.id))
     except BaseException as error:
@@ -49,6 +48,13 @@ def execute(job_id: str, threads: int) -> bool:
         run.say(f"Error: {_explain(job, error)}")
         return False
     return True
+
+
+def _has_work(run: Run, upstream: str) -> bool:
+    job = run.job
+    if not job.why:  # Snakemake has its own reasons to start a job, and has deleted its outputs
+        return job.rule == "manifest"
+    return job.closes or not is_certainly_done(job, upstream, run.skip_bad_rows)
 
 
 def _create_empty(path: str) -> None:
@@ -72,10 +78,11 @@ def _run_step(run: Run, upstream: str) -> None:
     step = getattr(import_module(module), name)
     try:
         stats: dict[str, Any] = step(msgspec.convert(job.spec, step.__annotations__["spec"]), run)
+        files = run.finish_files()
     except Exception:
-        _require_unchanged(read)  # the likelier cause of whatever went wrong
+        _require_unchanged(read)  # the likelier causes of whatever went wrong
+        _require_still_wanted(run, upstream)
         raise
-    files = run.finish_files()
     hashes = {path: run.input_hashes.get(path) or _small_file_sha256(path) for path in read}
     _require_unchanged(read)
     _require_still_wanted(run, upstream)
