@@ -4,13 +4,20 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint format schema pins
+.PHONY: demo test test-slurm test-faults lint format schema pins environment
 
 demo: $(VENV)/runtime.done
 	$(BIN)/snakemake --cores 2
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+# Starts and stops a one-node cluster, so it needs root and a machine that belongs to no cluster.
+test-slurm: $(VENV)/test.done
+	SHARDMILL_TEST_SLURM=1 $(BIN)/pytest tests/cluster/test_slurm.py
+
+test-faults: $(VENV)/test.done
+	SHARDMILL_TEST_KILLS=100 $(BIN)/pytest --capture no tests/test_faults.py
 
 lint: $(VENV)/test.done
 	$(BIN)/ruff check
@@ -47,3 +54,10 @@ pins:
 	$(COMPILE) --output-file envs/requirements.txt
 	$(COMPILE) --all-extras --group test --constraints envs/requirements.txt \
 		--excludes envs/unpinned.txt --output-file envs/requirements-test.txt
+	$(MAKE) environment
+
+# Snakemake builds from a copy of this one file, so it cannot refer to requirements.txt.
+environment:
+	sed '/- pip:/q' envs/shardmill.yaml > envs/shardmill.new
+	sed 's/^/      - /' envs/requirements.txt >> envs/shardmill.new
+	mv envs/shardmill.new envs/shardmill.yaml

@@ -1,3 +1,4 @@
+# For --sdm conda. `make environment` copies the pins from requirements.txt.
 channels:
   - conda-forge
   - nodefaults
@@ -5,4 +6,80 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - -r requirements.txt
+      - annotated-types==0.9.0
+      - anyio==4.17.0 ; sys_platform != 'emscripten'
+      - argparse-dataclass==2.0.0
+      - attrs==26.2.0
+      - backports-zstd==1.9.0 ; python_full_version < '3.14'
+      - certifi==2026.10.19.post1
+      - charset-normalizer==3.5.3
+      - click==8.5.1
+      - colorama==0.4.6 ; sys_platform == 'win32'
+      - conda-inject==1.3.2
+      - configargparse==1.10.2
+      - connection-pool==0.0.3
+      - docutils==0.22.4
+      - dpath==2.2.0
+      - fastjsonschema==2.22.3
+      - fastokens==0.3.5 ; (platform_machine == 'arm64' and sys_platform == 'darwin') or sys_platform == 'linux'
+      - filelock==4.7.0
+      - fsspec==2026.9.0
+      - gitdb==4.0.12
+      - gitpython==3.2.1
+      - greenlet==3.5.6 ; platform_machine == 'AMD64' or platform_machine == 'WIN32' or platform_machine == 'aarch64' or platform_machine == 'amd64' or platform_machine == 'ppc64le' or platform_machine == 'win32' or platform_machine == 'x86_64'
+      - h11==0.16.0 ; sys_platform != 'emscripten'
+      - hf-xet==1.8.2 ; platform_machine == 'AMD64' or platform_machine == 'ARM64' or platform_machine == 'aarch64' or platform_machine == 'amd64' or platform_machine == 'arm64' or platform_machine == 'x86_64'
+      - httpcore2==2.18.4 ; sys_platform != 'emscripten'
+      - httpx2==2.18.4
+      - httpx2-jsfetch==1.0 ; python_full_version >= '3.12' and sys_platform == 'emscripten'
+      - huggingface-hub==2.9.0
+      - humanfriendly==10.1
+      - idna==3.22
+      - immutables==0.21
+      - isal==1.9.1
+      - jinja2==3.1.6
+      - jsonschema==4.26.0
+      - jsonschema-specifications==2025.9.1
+      - jupyter-core==5.9.1
+      - markupsafe==3.0.4
+      - msgspec==0.23.0
+      - nbformat==5.11.1
+      - numpy==2.4.6 ; python_full_version < '3.12'
+      - numpy==2.6.0 ; python_full_version >= '3.12'
+      - packaging==25.0
+      - platformdirs==4.16.0
+      - psutil==7.2.2
+      - pulp==3.3.2
+      - pyarrow==27.0.0
+      - pydantic==2.14.4
+      - pydantic-core==2.50.5
+      - pyreadline3==3.6.0 ; sys_platform == 'win32'
+      - pyyaml==6.0.5
+      - referencing==0.37.0
+      - requests==2.34.2
+      - rpds-py==2026.9.1 ; python_full_version < '3.12'
+      - rpds-py==2026.12.2 ; python_full_version >= '3.12'
+      - smart-open==7.7.1
+      - smmap==5.0.3
+      - snakemake==9.27.2
+      - snakemake-interface-common==1.23.0
+      - snakemake-interface-executor-plugins==9.4.0
+      - snakemake-interface-logger-plugins==2.1.0
+      - snakemake-interface-report-plugins==1.3.0
+      - snakemake-interface-scheduler-plugins==2.0.2
+      - snakemake-interface-storage-plugins==4.4.1
+      - sqlalchemy==2.0.59
+      - sqlmodel==0.0.37
+      - tabulate==0.10.0
+      - tenacity==9.2.1
+      - throttler==1.2.3
+      - tokenizers==0.23.3
+      - tqdm==4.70.2
+      - traitlets==5.16.1
+      - truststore==0.10.5 ; sys_platform != 'emscripten'
+      - typing-extensions==4.16.0
+      - typing-inspection==0.4.5
+      - urllib3==2.8.1
+      - wrapt==2.5.2
+      - xxhash==4.1.0
+      - yte==1.9.4
