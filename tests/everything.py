@@ -6,7 +6,18 @@ from corpus import jsonl, jsonl_gz, texts
 from project import Project
 
 FORMATS = ("huggingface", "litdata", "megatron", "llmc")
-AWKWARD = ["a b", "c,d", "{e}", "it's", 'q"', "$HOME", "é水", "100%j", "lang=en/x", "d" * 150 + "/e" * 60]
+AWKWARD = [
+    "a b",
+    "c,d",
+    "{e}",
+    "it's",
+    'q"',
+    "$HOME",
+    "é水",
+    "100%j",
+    "lang=en/x",
+    "d" * 150 + "/e" * 60,
+]
 
 
 def fill(project, names=("a", "b"), formats=FORMATS):
@@ -45,7 +56,9 @@ def clean_hashes(project):
     """What an undisturbed local build of the project's inputs and config gives."""
     clean = project.clean = Project(project.folder.with_name("clean"))
     shutil.rmtree(clean.folder)  # an earlier one
-    shutil.copytree(project.folder, clean.folder, ignore=shutil.ignore_patterns("results", "logs", ".*"))
+    shutil.copytree(
+        project.folder, clean.folder, ignore=shutil.ignore_patterns("results", "logs", ".*")
+    )
     clean.config = project.config
     clean.build()
     return clean.hashes()

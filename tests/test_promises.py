@@ -128,6 +128,24 @@ def test_a_config_error_is_one_plain_message_before_any_job(project, config):
     assert not project.results.exists()
 
 
+def test_the_last_lines_of_a_failed_build_name_each_file_and_cause(project):
+    for name in ("x", "y"):
+        fill(project).write(f"data/{name}.jsonl", "{oops")
+    *_, count, first, second = project.snakemake("--keep-going", fails=True).splitlines()
+    assert count == "2 job(s) failed:"
+    assert first.startswith("Error: data/x.jsonl, line 1: broken JSON") and "y.jsonl" in second
+
+
+def test_touch_cannot_pass_off_an_altered_result_as_sound(project):
+    fill(project).build()
+    before = project.hashes()
+    altered = project.results / "tokens/train/web/c.bin"
+    altered.write_bytes(altered.read_bytes()[::-1])
+    project.snakemake("--touch")
+    assert project.build() == ["tokenize/web/c", "manifest/all"]
+    assert project.hashes() == before
+
+
 def test_awkward_file_names_build(project):
     names = ["a b", "c,d", "{e}", "it's", 'q"', "$HOME", "é水", "100%", "[x]", "-n"]
     for seed, name in enumerate(names):

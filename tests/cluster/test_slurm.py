@@ -28,9 +28,9 @@ def submissions(project, fields):
     return [line.split("|")[1:] for line in lines if line.startswith(f"{project.folder}|")]
 
 
-def start(project):
+def start(project, *arguments):
     with (project.folder / "console").open("w") as console:
-        command = project.command("run", *ON_SLURM)
+        command = project.command("run", *ON_SLURM, *arguments)
         return subprocess.Popen(command, cwd=project.folder, stdout=console, stderr=console)
 
 
@@ -75,19 +75,30 @@ def test_a_group_runs_side_by_side_and_a_bad_shard_costs_it_no_finished_work(pro
     for name in ("one/0", "two/0"):
         add_slow_shard(project, name)
     project.write("data/bad.jsonl", '{"text": "a"}\n{oops\n')
-    build = start(project)
+    build = start(project, "--retries", "1")
     wait_until(lambda: writing(project, "one") and writing(project, "two"), "they took turns")
     tokens = project.results / "tokens/train/web/one/0.bin"
     wait_until(tokens.exists, "the good shard did not finish")
     written = tokens.stat().st_mtime_ns
     assert build.wait() != 0
-    assert "Error: data/bad.jsonl, line 2" in (project.folder / "console").read_text()
-    assert submissions(project, "%T|%C") == [["FAILED", "3"]] * 3
+    last_line = (project.folder / "console").read_text().splitlines()[-1]
+    assert last_line.startswith("Error: data/bad.jsonl, line 2")
+    assert submissions(project, "%T|%C") == [["FAILED", "3"]] * 2
 
     project.write("data/bad.jsonl", '{"text": "a"}\n')
     project.shardmill("run", *ON_SLURM)
     assert tokens.stat().st_mtime_ns == written
     assert project.hashes() == clean_hashes(project)
+
+
+def test_a_group_keeps_to_its_cores_and_goes_on_past_bad_shards(project):
+    for number in range(4):
+        project.write(f"data/good-{number}.jsonl", jsonl(texts(5, number)))
+        project.write(f"data/bad-{number}.jsonl", "{oops")
+    output = project.shardmill("run", *ON_SLURM, "--cores", "1", "--retries", "0", fails=True)
+    assert submissions(project, "%C|%m") == [["1", "1000M"]]
+    assert "Provided cores: 1" in output and "4 job(s) failed" in output
+    assert len(list(project.results.glob("tokens/train/web/*.bin"))) == 4
 
 
 def test_a_job_that_outlives_its_snakemake_keeps_its_work(project):

@@ -4,6 +4,7 @@ import pytest
 
 from corpus import jsonl, texts, train_tokenizer
 from shardmill.errors import ShardmillError
+from shardmill.paths import done_path
 
 ALL = ["freeze/tokenizer", "tokenize/web/a", "tokenize/books/b", "manifest/all"]
 
@@ -54,6 +55,15 @@ def test_a_deleted_result_comes_back_alone(built, deleted, rebuilt):
     (built.results / deleted).unlink()
     assert built.build() == [*rebuilt, "manifest/all"]
     assert built.hashes() == before
+
+
+def test_a_job_whose_marker_snakemake_deleted_keeps_its_files(built):
+    tokens = built.results / "tokens/train/web/a.bin"
+    written = tokens.stat().st_mtime_ns
+    (built.folder / done_path("tokenize/web/a")).unlink()
+    assert built.build() == ["tokenize/web/a", "manifest/all"]
+    assert tokens.stat().st_mtime_ns == written
+    assert built.build() == []
 
 
 def test_an_upgraded_engine_is_checked_again_without_tokenizing_again(built, monkeypatch):

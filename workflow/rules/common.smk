@@ -1,5 +1,7 @@
 # Plan the build, and give the rules their inputs, threads and resources from that plan.
 
+import atexit
+import os
 import shlex
 import sys
 from functools import cache
@@ -36,6 +38,7 @@ def forced_names():
 # On first use, when Snakemake knows its executor and targets. --unlock never gets here.
 @cache
 def whole_plan():
+    from shardmill.jobs.failures import report_failures
     from shardmill.wiring import Build
 
     cores = workflow.resource_settings.cores or sys.maxsize
@@ -44,13 +47,25 @@ def whole_plan():
         jobs = Build(config, files, DRAFT, cores, forced_names, on_cluster).jobs
     except (ShardmillError, OSError) as error:
         sys.exit(f"Error: {error}")
+    if not workflow.dryrun:  # not `onerror`, which a workflow that imports this one would skip
+        atexit.register(report_failures, os.getcwd(), jobs.values())
     return {wildcard(job_id): job for job_id, job in jobs.items()}
+
+
+# The Snakemake inside a submission inherits neither --keep-going nor the cores that it was given.
+@cache
+def settle_in_submission():
+    workflow.execution_settings.keep_going = True
+    if allotted := os.getenv("SLURM_CPUS_PER_TASK"):
+        workflow.global_resources["_cores"] = min(int(allotted), workflow.cores)
 
 
 @cache
 def find_job(name):
-    # A cluster job reads its own row of the plan, and never lists the corpus.
-    return whole_plan()[wildcard(name)] if workflow.is_main_process else planned_job(name)
+    if workflow.is_main_process:
+        return whole_plan()[wildcard(name)]
+    settle_in_submission()
+    return planned_job(name)  # its own row of the plan, so it never lists the corpus
 
 
 def inputs_of(job):
