@@ -31,7 +31,9 @@ def forced_names():
     settings = workflow.dag_settings
     if settings.forceall:
         return None
-    names = set(map(str, [*settings.forcerun, *(settings.targets if settings.forcetargets else ())]))
+    names = set(
+        map(str, [*settings.forcerun, *(settings.targets if settings.forcetargets else ())])
+    )
     return names | {r for r in MODULE.rule_proxies._rules if MODULE.modify_rulename(r) in names}
 
 
