@@ -1,7 +1,6 @@
 # For --sdm conda. `make environment` copies the pins from requirements.txt.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
