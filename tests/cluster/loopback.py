@@ -38,9 +38,7 @@ def refusal(config=CONFIG):
     if config.exists() or "SLURM_CONF" in os.environ:
         return f"{config} or $SLURM_CONF describes another cluster, which was left alone."
     if missing := [program for program in PROGRAMS if not shutil.which(program)]:
-        return (
-            f"{missing[0]} is missing. On Debian: apt install slurmctld slurmd slurm-client munge"
-        )
+        return f"{missing[0]} is missing. Debian has it in: slurmctld slurmd slurm-client munge"
     return "SLURM's daemons need root." if os.geteuid() else None
 
 
