@@ -5,6 +5,9 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - aiohappyeyeballs==2.7.1
+      - aiohttp==3.14.5
+      - aiosignal==1.4.0
       - annotated-types==0.9.0
       - anyio==4.17.0 ; sys_platform != 'emscripten'
       - argparse-dataclass==2.0.0
@@ -22,6 +25,7 @@ dependencies:
       - fastjsonschema==2.22.3
       - fastokens==0.3.5 ; (platform_machine == 'arm64' and sys_platform == 'darwin') or sys_platform == 'linux'
       - filelock==4.7.0
+      - frozenlist==1.8.0
       - fsspec==2026.9.0
       - gitdb==4.0.12
       - gitpython==3.2.1
@@ -42,11 +46,13 @@ dependencies:
       - jupyter-core==5.9.1
       - markupsafe==3.0.4
       - msgspec==0.23.0
+      - multidict==7.3.0
       - nbformat==5.11.1
       - numpy==2.4.6 ; python_full_version < '3.12'
       - numpy==2.6.0 ; python_full_version >= '3.12'
       - packaging==25.0
       - platformdirs==4.16.0
+      - propcache==0.5.4
       - psutil==7.2.2
       - pulp==3.3.2
       - pyarrow==27.0.0
@@ -81,4 +87,5 @@ dependencies:
       - urllib3==2.8.1
       - wrapt==2.5.2
       - xxhash==4.1.0
+      - yarl==1.25.1
       - yte==1.9.4
