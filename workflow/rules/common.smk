@@ -50,7 +50,7 @@ def whole_plan():
     except (ShardmillError, OSError) as error:
         sys.exit(f"Error: {error}")
     if not workflow.dryrun:  # not `onerror`, which a workflow that imports this one would skip
-        atexit.register(report_failures, os.getcwd(), jobs.values())
+        atexit.register(report_failures, os.getcwd(), jobs.values(), os.path.getmtime(PENDING))
     return {wildcard(job_id): job for job_id, job in jobs.items()}
 
 

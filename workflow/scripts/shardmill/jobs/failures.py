@@ -9,13 +9,12 @@ from pathlib import Path
 
 from shardmill.errors import some
 from shardmill.jobs.job import Job
-from shardmill.paths import PENDING, PLAN, done_path, log_path
+from shardmill.paths import done_path, log_path
 
 
-def report_failures(folder: str, jobs: Iterable[Job]) -> None:
+def report_failures(folder: str, jobs: Iterable[Job], since: float) -> None:
     with contextlib.suppress(OSError), contextlib.chdir(folder):
-        started = os.path.getmtime(PLAN)
-        if started >= os.path.getmtime(PENDING) and (errors := list(_errors(jobs, started))):
+        if errors := list(_errors(jobs, since)):
             listed = some(errors, separator="\n")
             print(f"\n{len(errors):,} job(s) failed:\n{listed}", file=sys.stderr)
 

@@ -33,13 +33,13 @@ def _write(path: str, jobs: Iterable[Job], settings: BuildSettings) -> None:
             PRAGMA synchronous = OFF;
             PRAGMA journal_mode = OFF;
             CREATE TABLE settings (value BLOB);
-            CREATE TABLE jobs (id TEXT PRIMARY KEY, entry TEXT, job BLOB);
+            CREATE TABLE jobs (wildcard TEXT PRIMARY KEY, id TEXT, entry TEXT, job BLOB);
             CREATE INDEX by_entry ON jobs (entry);
             """
         )
         database.execute("INSERT INTO settings VALUES (?)", [msgspec.json.encode(settings)])
-        rows = ((wildcard(job.id), job.entry, msgspec.json.encode(job)) for job in jobs)
-        database.executemany("INSERT INTO jobs VALUES (?, ?, ?)", rows)
+        rows = ((wildcard(job.id), job.id, job.entry, msgspec.json.encode(job)) for job in jobs)
+        database.executemany("INSERT INTO jobs VALUES (?, ?, ?, ?)", rows)
         database.commit()
 
 
@@ -51,7 +51,7 @@ def _query(sql: str, *arguments: str) -> list[Any]:
 
 def planned_job(job_id: str) -> Job:
     """The job with this id or wildcard."""
-    rows = _query("SELECT job FROM jobs WHERE id = ?", wildcard(job_id))
+    rows = _query("SELECT job FROM jobs WHERE wildcard = ?", wildcard(job_id))
     if not rows:
         raise ShardmillError(f"{job_id} is left from an earlier build, and is no longer planned.")
     return msgspec.json.decode(rows[0], type=Job)
