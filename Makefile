@@ -39,6 +39,7 @@ $(VENV)/runtime.done: envs/requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --no-deps --requirement envs/requirements.txt
 	$(PIP) --no-deps --editable .
+	$(BIN)/python -m compileall -q workflow/scripts
 	touch $@
 
 # torch is installed apart, so that each platform gets its own build with what that build needs.

@@ -20,7 +20,7 @@ from shardmill.errors import ShardmillError
 from shardmill.formats.token_shard import read_documents
 from shardmill.jobs.execute import execute
 from shardmill.paths import PLAN
-from shardmill.wiring import Build
+from shardmill.wiring import plan_build
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -67,7 +67,7 @@ class Project:
             draft = Path("draft.db")
             draft.unlink(missing_ok=True)
             values = json.loads(json.dumps(self.config))
-            jobs = Build(values, [], draft, threads, tuple).jobs
+            jobs = plan_build(values, [], draft, threads, forced=())
             os.makedirs(os.path.dirname(PLAN), exist_ok=True)
             shutil.move(draft, PLAN)
             stale = [job.id for job in jobs.values() if job.why]

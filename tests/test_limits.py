@@ -1,9 +1,12 @@
 """Input past a limit is refused by a job that may use only the memory it declares."""
 
 import contextlib
+import io
 import resource
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from isal import igzip
 
@@ -17,7 +20,7 @@ JOB = "tokenize/web/x"
 MEGABYTE = igzip.compress(b"a" * (1 << 20))
 
 
-def refusal(project, name, content, attempt=1):
+def refusal(project, name, content):
     """What the job says of the file, in a process of its own."""
     project.write("data/a.jsonl", '{"text": "so that the tokenizer is checked on another file"}')
     path = project.write(f"data/{name}", b"\xff")
@@ -25,7 +28,7 @@ def refusal(project, name, content, attempt=1):
         project.build()
     path.write_bytes(content)
     with contextlib.chdir(project.folder):
-        cap = memory_mb(planned_job(JOB), attempt) * 10**6
+        cap = memory_mb(planned_job(JOB), 1) * 10**6
 
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
@@ -47,9 +50,17 @@ def refusal(project, name, content, attempt=1):
     ],
 )
 def test_a_row_that_unpacks_to_gigabytes(project, name, start):
-    attempt = 2 if name == "x.json.gz" else 1  # its reader holds several copies of the row
-    said = refusal(project, name, igzip.compress(start) + MEGABYTE * 4096, attempt)
+    said = refusal(project, name, igzip.compress(start) + MEGABYTE * 4096)
     assert f"limit of {MAX_ROW_BYTES >> 20} MiB" in said
+
+
+@pytest.mark.parametrize(("rows", "place"), [(1, "row group from row 0"), (3, "at row 2")])
+def test_a_parquet_row_past_the_limit(project, rows, place):
+    texts = pa.table({"text": ["a"] * (rows - 1) + ["a" * (MAX_ROW_BYTES + 1)]})
+    pq.write_table(texts, content := io.BytesIO(), write_statistics=False, use_dictionary=False)
+    project.write("data/x.parquet", content.getvalue())
+    with pytest.raises(ShardmillError, match=f"x.parquet: .*{place} is longer than the limit"):
+        project.build()
 
 
 @pytest.mark.parametrize(("name", "start"), [("x.jsonl", b""), ("x.json", b"[")])

@@ -17,10 +17,10 @@ from shardmill.errors import ShardmillError
 from shardmill.jobs.planfile import planned_job
 from shardmill.jobs.resources import MOST_IN_GROUP, MOST_THREADS, memory_mb, runtime_minutes
 from shardmill.paths import MANIFEST, PENDING, PLAN, PLANNED, STATE, done_path, wildcard
-from shardmill.sources.fetch import NETWORK_RULES
 
 DRAFT = workflow.snakemake_tmp_dir / "shardmill-plan.db"
 ENVIRONMENT = "../../envs/shardmill.yaml"
+NETWORK_RULES = ("download", "freeze", "freeze_decoder")
 MODULE = workflow.modifier  # how a workflow that imports this one renames its rules and paths
 
 if MODULE.modify_path(MANIFEST, "output") != MANIFEST:
@@ -41,12 +41,12 @@ def forced_names():
 @cache
 def whole_plan():
     from shardmill.jobs.failures import report_failures
-    from shardmill.wiring import Build
+    from shardmill.wiring import plan_build
 
     cores = workflow.resource_settings.cores or sys.maxsize
     try:
         files, on_cluster = workflow.overwrite_configfiles, workflow.non_local_exec
-        jobs = Build(config, files, DRAFT, cores, forced_names, on_cluster).jobs
+        jobs = plan_build(config, files, DRAFT, cores, forced_names(), on_cluster)
     except (ShardmillError, OSError) as error:
         sys.exit(f"Error: {error}")
     if not workflow.dryrun:  # not `onerror`, which a workflow that imports this one would skip

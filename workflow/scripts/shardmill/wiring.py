@@ -1,8 +1,7 @@
 """What the Snakefile needs from the package: plain values for rules, with no Snakemake import."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,48 +15,36 @@ from shardmill.paths import PENDING, PLANNED, done_path
 from shardmill.planner import make_plan
 
 
-class Build:
-    """Plans the build at once, and judges it on first use.
+def plan_build(
+    values: Mapping[str, Any],
+    config_files: Sequence[str | Path],
+    draft: Path,
+    cores: int,
+    forced: Collection[str] | None,
+    on_cluster: bool = False,
+) -> dict[str, Job]:
+    """Plan the jobs, mark the stale ones, and write all to `draft`, which a rule puts in force.
 
-    `forced` gives the rules and files that the user wants rebuilt, or None for all. On a cluster,
+    `forced` holds the rules and files that the user wants rebuilt, or None for all. On a cluster,
     `cores` is the most that one submission may ask for.
     """
 
-    def __init__(
-        self,
-        values: Mapping[str, Any],
-        config_files: Sequence[str | Path],
-        draft: Path,
-        cores: int,
-        forced: Callable[[], Collection[str] | None],
-        on_cluster: bool = False,
-    ) -> None:
-        config, origin = resolve_config(values, config_files)
-        self._settings = BuildSettings(
-            config.bad_rows == "skip", origin, digest(config.model_dump())
-        )
-        self._plan = make_plan(config)
-        self._draft, self._cores, self._forced = draft, cores, forced
-        self._on_cluster = on_cluster
+    def is_forced(job: Job, receipt: Receipt) -> bool:
+        names = (job.rule, done_path(job.id), *receipt.files)
+        return forced is None or any(name in forced for name in names)
 
-    @cached_property
-    def jobs(self) -> dict[str, Job]:
-        """Also writes them to `draft`, which a rule then puts in force."""
-        jobs, forced = self._plan.jobs, self._forced()
-
-        def is_forced(job: Job, receipt: Receipt) -> bool:
-            names = (job.rule, done_path(job.id), *receipt.files)
-            return forced is None or any(name in forced for name in names)
-
-        mark_stale(jobs, self._settings.skip_bad_rows, is_forced)
-        if self._on_cluster:
-            fit_to_cluster(self._plan, self._cores)
-        else:
-            self._plan.share_cores(self._cores)
-        write_plan(str(self._draft), jobs.values(), self._settings)
-        if any(job.why for job in jobs.values()) or not os.path.exists(PENDING):
-            _renew_pending()
-        return jobs
+    config, origin = resolve_config(values, config_files)
+    settings = BuildSettings(config.bad_rows == "skip", origin, digest(config.model_dump()))
+    plan = make_plan(config)
+    mark_stale(plan.jobs, settings.skip_bad_rows, is_forced)
+    if on_cluster:
+        fit_to_cluster(plan, cores)
+    else:
+        plan.share_cores(cores)
+    write_plan(str(draft), plan.jobs.values(), settings)
+    if any(job.why for job in plan.jobs.values()) or not os.path.exists(PENDING):
+        _renew_pending()
+    return plan.jobs
 
 
 def _renew_pending() -> None:

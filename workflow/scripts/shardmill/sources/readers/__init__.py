@@ -68,9 +68,9 @@ class UnreadableError(Exception):
     """The rest of the file cannot be read, so `bad_rows: skip` does not apply."""
 
 
-def too_long(line: int) -> UnreadableError:
+def too_long(place: int, unit: str = "line") -> UnreadableError:
     return UnreadableError(
-        f"the row at line {line:,} is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. "
+        f"the text at {unit} {place:,} is longer than the limit of {MAX_ROW_BYTES >> 20} MiB. "
         "Split it into several documents"
     )
 

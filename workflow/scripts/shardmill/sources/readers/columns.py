@@ -7,11 +7,13 @@ import pyarrow as pa
 
 from shardmill.sources.readers import (
     BATCH_BYTES,
+    MAX_ROW_BYTES,
     NOT_UTF8,
     Bad,
     Rows,
     UnreadableError,
     missing_field,
+    too_long,
 )
 from shardmill.sources.shard import Shard
 
@@ -24,8 +26,9 @@ _Step = tuple[list[Any], int, bool]  # values, about how many bytes they take, a
 def read_batches(
     batches: Iterable[pa.RecordBatch], schema: pa.Schema, shard: Shard
 ) -> Iterator[Rows]:
+    batches = _within_limit(batches, columns_of(schema, shard))
     if shard.whole_rows:
-        return _gathered(_whole_rows(batches, columns_of(schema, shard)))
+        return _gathered(_whole_rows(batches))
     return _gathered(_values(batches, _column_path(schema, shard.field)))
 
 
@@ -44,6 +47,23 @@ def _column_path(schema: pa.Schema, field: str) -> list[str]:
     return field.split(".")
 
 
+def _within_limit(
+    batches: Iterable[pa.RecordBatch], columns: list[str]
+) -> Iterator[pa.RecordBatch]:
+    """The wanted columns. A row is measured before Python and the tokenizer multiply its size."""
+    first_row = 0
+    for batch in batches:
+        batch = batch.select(columns)
+        for row in range(len(batch)) if batch.nbytes > MAX_ROW_BYTES else ():
+            # A slice of a dictionary column counts the whole dictionary.
+            cells = (column.slice(row, 1) for column in batch.columns)
+            plain = (c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in cells)
+            if sum(cell.nbytes for cell in plain) > MAX_ROW_BYTES:
+                raise too_long(first_row + row, "row")
+        first_row += len(batch)
+        yield batch
+
+
 def _gathered(steps: Iterable[_Step]) -> Iterator[Rows]:
     values: list[Any] = []
     size, checked = 0, True
@@ -56,10 +76,10 @@ def _gathered(steps: Iterable[_Step]) -> Iterator[Rows]:
     yield Rows(values, checked=checked)
 
 
-def _whole_rows(batches: Iterable[pa.RecordBatch], columns: list[str]) -> Iterator[_Step]:
+def _whole_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[_Step]:
     for batch in batches:
         for start in range(0, len(batch), STEP_ROWS):
-            step = batch.select(columns).slice(start, STEP_ROWS)
+            step = batch.slice(start, STEP_ROWS)
             try:
                 rows, checked = step.to_pylist(), True
             except UnicodeDecodeError:

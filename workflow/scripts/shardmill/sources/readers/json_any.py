@@ -153,7 +153,8 @@ class _Window:
         if held > MAX_ROW_BYTES:
             raise too_long(self._line)
         # Doubling keeps a long row linear.
-        block, self._start = self._start or self._file.read(max(BATCH_BYTES, held)), b""
+        more_bytes = max(BATCH_BYTES, min(held, MAX_ROW_BYTES - held))
+        block, self._start = self._start or self._file.read(more_bytes), b""
         more = self._decode(block, not block)
         if not (block or more):
             return False
