@@ -29,7 +29,10 @@ def test_an_export_alone_builds_under_snakemake(exporter, project):
     assert exporter.content() == exporter.expected(rows)
     counts = [exporter.ledger[key] for key in ("steps", "files", "rows", "tokens")]
     assert counts == [[0, 5], 3, 18, 162]
-    assert list(project.manifest["files"]) == [f"exports/x/{name}" for name in exporter.names()]
+    assert list(project.manifest["files"]) == [
+        *(f"exports/x/{name}" for name in exporter.names()),
+        "report.html",
+    ]
     assert job_counts(project.snakemake()) == {}
 
 

@@ -1,4 +1,9 @@
-# Every receipt -> results/manifest.json and results/tokens/manifest.json.
+# Every receipt -> results/manifest.json, results/tokens/manifest.json and results/report.html.
+#
+# One job writes all three, since it has the receipts at hand. That also puts the page where
+# `snakemake --report` looks: among the outputs of a plain build.
+
+from shardmill.report import PAGE
 
 
 rule manifest:
@@ -7,6 +12,7 @@ rule manifest:
     output:
         MANIFEST,
         done_path("manifest/all"),
+        report(PAGE, category="Data"),
     log:
         "logs/manifest/all.log",
     localrule: True
@@ -23,3 +29,11 @@ rule manifest:
         "{params.title}"
     shell:
         "{params.shardmill} job manifest/all {threads}"
+
+
+rule report:
+    input:
+        PAGE,
+    localrule: True
+    message:
+        "The report is {input}"

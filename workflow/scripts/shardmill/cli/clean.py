@@ -1,10 +1,9 @@
 """`shardmill clean`: results that Shardmill wrote and that the config no longer asks for."""
 
-import glob
 import os
 import shutil
 
-from shardmill.cli.options import build_parser, enter_build
+from shardmill.cli.options import build_parser, enter_build, require_no_build
 from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
 from shardmill.jobs.claims import Claims, find_claims, remove_empty_folders, remove_files
@@ -34,10 +33,8 @@ def main(arguments: list[str]) -> None:
     files = [path for claims in unwanted for path in claims.files()]
     shown = [path for path in files if not path.startswith(STATE)]
     amount = f"{len(shown):,} file(s), {sum(map(os.path.getsize, files)) / 1e6:,.1f} MB"
-    if options.delete and glob.glob(".snakemake/locks/*"):
-        raise ShardmillError(
-            "a build is running in this folder. If it was killed, delete .snakemake/locks."
-        )
+    if options.delete:
+        require_no_build()
     print(*shown, sep="\n", end="\n" * bool(shown))
     if not unwanted:
         print("Nothing to clean.")
