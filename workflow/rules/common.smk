@@ -37,6 +37,14 @@ def forced_names():
     return names | {r for r in MODULE.rule_proxies._rules if MODULE.modify_rulename(r) in names}
 
 
+# Snakemake's default limit of 100 job starts a second protects a cluster. Locally, its timers only
+# pile up as jobs finish, and hold the process for a second after the last. No option turns it off.
+def drop_default_rate_limit():
+    limit = workflow.scheduling_settings and workflow.scheduling_settings.max_jobs_per_timespan
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        workflow.scheduling_settings.max_jobs_per_timespan = None
+
+
 # On first use, when Snakemake knows its executor and targets. --unlock never gets here.
 @cache
 def whole_plan():
@@ -49,6 +57,8 @@ def whole_plan():
         jobs = plan_build(config, files, DRAFT, cores, forced_names(), on_cluster)
     except (ShardmillError, OSError) as error:
         sys.exit(f"Error: {error}")
+    if not on_cluster:
+        drop_default_rate_limit()
     if not workflow.dryrun:  # not `onerror`, which a workflow that imports this one would skip
         atexit.register(report_failures, os.getcwd(), jobs.values(), os.path.getmtime(PENDING))
     return {wildcard(job_id): job for job_id, job in jobs.items()}
