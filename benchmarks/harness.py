@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from isal import igzip
 
+from shardmill.paths import receipt_path
 from shardmill.table import format_table
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -67,7 +68,9 @@ class Bench:
 
     def job(self, job_id: str) -> Command:
         """One job of a finished build by itself, on one thread. It removes the manifest."""
-        return [self.options.python, "-m", "shardmill", "job", job_id, 1]
+        again = 'rm "$0" && exec "$@"'  # a job that finds its receipt has nothing to do
+        job = [self.options.python, "-m", "shardmill", "job", job_id, 1]
+        return ["sh", "-c", again, receipt_path(job_id), *job]
 
     def peer(self, name: str, *arguments: str | Path | int) -> Command:
         return [sys.executable, "-P", ROOT / "benchmarks" / "peers" / f"{name}.py", *arguments]
