@@ -2,6 +2,7 @@
 
 import json
 import random
+import string
 from pathlib import Path
 
 import pytest
@@ -74,22 +75,39 @@ def tokenizer_of_all_pairs(pattern, split_digits=False):
     return json.dumps(probes.with_all_pairs(json.loads(tokenizer.to_str())))
 
 
-def sentencepiece_style():
+def sentencepiece_style(metaspace, normalized, alphabet=string.printable[:94]):
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True, fuse_unk=True))
     steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
     tokenizer.normalizer = normalizers.Sequence(steps)
     specials = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
-    trainer = trainers.BpeTrainer(vocab_size=600, special_tokens=specials, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=600, special_tokens=specials, initial_alphabet=[*alphabet], show_progress=False
+    )
     tokenizer.train_from_iterator(texts(200), trainer)
+    if metaspace:
+        tokenizer.normalizer = None
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    tokenizer.add_tokens([AddedToken("[INST]", normalized=normalized)])
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
     definition = json.loads(tokenizer.to_str())
-    added = [token | {"normalized": True} for token in definition["added_tokens"][:3]]
-    return json.dumps(definition | {"added_tokens": added})
+    added = [token for token in definition["added_tokens"] if "0x" not in token["content"]]
+    return json.dumps(
+        definition | {"added_tokens": [t | {"normalized": normalized} for t in added]}
+    )
 
 
-def test_a_sentencepiece_style_tokenizer(project):
-    project.write("tok.json", sentencepiece_style())
-    check(project, REAL_TEXT + generated_text() + HARD + ["<0x41>", "a<s>"])
+@pytest.mark.parametrize("metaspace", [False, True])
+@pytest.mark.parametrize("normalized", [False, True])
+def test_sentencepiece_style_tokenizers(project, metaspace, normalized):
+    project.write("tok.json", sentencepiece_style(metaspace, normalized))
+    edges = [" a", "▁a", "[INST] a", "a [INST]b", " [INST]", "<s>a", "<0x41>"]
+    assert check(project, REAL_TEXT + generated_text() + HARD + edges) == "fastokens"
+    assert "plain spaces" in project.manifest["tokenizer"]["engine_reason"]
+
+
+def test_a_vocabulary_in_which_fastokens_finds_byte_pieces_by_name(project):
+    project.write("tok.json", sentencepiece_style(False, False, alphabet=""))
+    assert check(project, ["a", "<0x41>"]) == "tokenizers"
 
 
 def test_digits_as_added_tokens_agree_on_every_character(project):

@@ -36,10 +36,15 @@ def without_pieces(definition: Definition, tokens: Collection[str]) -> Definitio
     else:
         model["vocab"] = {unspellable.get(piece, piece): i for piece, i in model["vocab"].items()}
     if "merges" in model:
-        pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
+        pairs = merge_pairs(model)
         model["merges"] = [p for p in pairs if unspellable.keys().isdisjoint([*p, "".join(p)])]
     added = [token for token in definition["added_tokens"] if token["content"] not in tokens]
     return definition | {"model": model, "added_tokens": added}
+
+
+def merge_pairs(model: Definition) -> list[list[str]]:
+    """Older files write a merge as one string."""
+    return [pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"]]
 
 
 def highest_model_id(definition: Definition) -> int:

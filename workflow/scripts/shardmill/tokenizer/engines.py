@@ -18,6 +18,10 @@ class FastDefinition(msgspec.Struct):
     first_stand_in: int = 0
     stand_ins: list[list[int]] = []
     wrong_on: str = ""  # a text that holds this is refused
+    space_mark: str = ""  # the vocabulary has a space in place of this, so the text must too
+    # If set, a text is made to begin with a space, unless it begins with one of these added tokens.
+    # Each says whether it is special, and so counts only where special tokens are parsed.
+    open_with_space_unless: dict[str, bool] | None = None
 
 
 def reference_engine(tokenizer: Any, parse_special_tokens: bool) -> Engine:
@@ -39,18 +43,31 @@ def fast_engine(fast_definition: bytes | str, parse_special_tokens: bool) -> Eng
 
     definition = msgspec.json.decode(fast_definition, type=FastDefinition)
     tokenizer = Tokenizer.from_json_str(str(memoryview(definition.tokenizer), "utf-8"))
-    wrong_on = definition.wrong_on
+    wrong_on, prepare = definition.wrong_on, _preparation(definition, parse_special_tokens)
 
     def encode(texts: list[str]) -> Documents:
         # Looking for the last character alone is far quicker, and nearly always settles it.
         if wrong_on and any(wrong_on[-1] in text and wrong_on in text for text in texts):
             raise ValueError(f"fastokens splits {wrong_on} wrongly")
+        texts = list(map(prepare, texts)) if definition.space_mark else texts
         ids, offsets = tokenizer.encode_batch_flat(texts, False, not parse_special_tokens)
         edges = np.frombuffer(offsets, np.int64)
         documents = Documents(np.frombuffer(ids, np.uint32), edges[1:] - edges[:-1])
         return _resolve_stand_ins(documents, definition) if definition.stand_ins else documents
 
     return encode
+
+
+def _preparation(definition: FastDefinition, parse_special_tokens: bool) -> Callable[[str], str]:
+    unless = definition.open_with_space_unless
+    tokens = (t for t, special in (unless or {}).items() if parse_special_tokens or not special)
+    openings = (" ", *tokens)
+
+    def prepare(text: str) -> str:
+        text = text.replace(definition.space_mark, " ")
+        return text if unless is None or not text or text.startswith(openings) else f" {text}"
+
+    return prepare
 
 
 def _resolve_stand_ins(documents: Documents, definition: FastDefinition) -> Documents:

@@ -35,6 +35,7 @@ _KNOWN_DIFFERENCES = [
 ]
 # The names of a model's byte pieces are text too, wherever fastokens may cut a word.
 BYTE_PIECE_TEXTS = [f"{edge}<0x{byte:02X}>{edge}" for byte in (10, 65, 255) for edge in "\n a1中>"]
+_EDGES = [(" ", ""), ("", " a"), ("a ", " "), ("▁", "▁")]
 _PIECES = [
     *"aZéſΣ中1٣½ \t\n\r'.,/_-$▁\u00a0\u0301\u180e\u200d😀",
     "  ",
@@ -55,6 +56,7 @@ def awkward_texts(count: int = 400) -> list[str]:
 def added_token_texts(tokens: Sequence[str]) -> list[str]:
     """Every added token alone and in context, and each pair that can overlap."""
     texts = [f"{token}a{token} {token}  b\n{token}{token}\n{token.upper()}" for token in tokens]
+    texts += [f"{before}{token}{after}" for token in tokens for before, after in _EDGES]
     by_prefix: dict[str, list[str]] = {}
     for token in tokens:
         for size in range(1, len(token) + 1):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from tokenizers.pre_tokenizers import Digits
 
-from shardmill.tokenizer.definition import Definition, highest_model_id
+from shardmill.tokenizer.definition import Definition, highest_model_id, merge_pairs
 from shardmill.tokenizer.engines import Engine, FastDefinition
 
 # fastokens has its own scanners for these (Llama 3, Qwen, GPT-4o), which a rewrite would lose.
@@ -25,6 +25,19 @@ NATIVE_PATTERNS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 )
+_LLAMA_NORMALIZER = {
+    "type": "Sequence",
+    "normalizers": [
+        {"type": "Prepend", "prepend": "▁"},
+        {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+    ],
+}
+_MISTRAL_METASPACE = {
+    "type": "Metaspace",
+    "replacement": "▁",
+    "prepend_scheme": "first",
+    "split": False,
+}
 _SPACES = r"\t-\r \x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
 _ESCAPE = r"\\[pPx]\{[^}]*\}|\\."
 _ATOM = re.compile(rf"({_ESCAPE}|\[(?:{_ESCAPE}|[^]\\])+\]|.)(\{{\d+,\d*\}}\+)?", re.DOTALL)
@@ -43,6 +56,8 @@ def candidates(definition: Definition, reference: Engine) -> Iterator[tuple[str,
     translated = plain | {"pre_tokenizer": map_patterns(plain.get("pre_tokenizer"), to_pcre)}
     if fast := _digits_as_added_tokens(translated, reference):
         yield ", with digits split off as added tokens", fast
+    if fast := _spaces_unmarked(translated):
+        yield ", with plain spaces in its vocabulary", fast
     if translated["pre_tokenizer"] != plain.get("pre_tokenizer"):
         yield ", with its regex in PCRE2's dialect", _fast(translated)
     yield "", _fast(plain)
@@ -94,6 +109,30 @@ def _digits_as_added_tokens(definition: Definition, reference: Engine) -> FastDe
     steps = rest[0] if len(rest) == 1 else {"type": "Sequence", "pretokenizers": rest}
     rewritten = definition | {"pre_tokenizer": steps, "added_tokens": added + tokens}
     return _fast(rewritten, first_stand_in=first_id, stand_ins=stand_ins)
+
+
+def _spaces_unmarked(definition: Definition) -> FastDefinition | None:
+    """SentencePiece turns each space into "▁". Turning the vocabulary's "▁" into spaces is free.
+
+    fastokens spends a third of its time on Llama 2's Replace step, and lacks Mistral's Metaspace.
+    """
+    steps = definition.get("normalizer"), definition["pre_tokenizer"]
+    added = {token["content"]: token["special"] for token in definition.get("added_tokens", [])}
+    if steps == (_LLAMA_NORMALIZER, None):
+        normalizer, unless = {"type": "Prepend", "prepend": " "}, None
+    elif steps == (None, _MISTRAL_METASPACE):
+        normalizer, unless = None, added
+    else:
+        return None
+    model = definition["model"]
+    if "merges" not in model or " " in "".join([*model["vocab"], *added]) or "▁" in "".join(added):
+        return None
+    model = model | {
+        "vocab": {piece.replace("▁", " "): number for piece, number in model["vocab"].items()},
+        "merges": [[piece.replace("▁", " ") for piece in pair] for pair in merge_pairs(model)],
+    }
+    rewritten = definition | {"model": model, "normalizer": normalizer, "pre_tokenizer": None}
+    return _fast(rewritten, space_mark="▁", open_with_space_unless=unless)
 
 
 def _fast(definition: Definition, **fields: Any) -> FastDefinition:
