@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 TORCH := torch==2.13.0
+# snakefmt looks for shfmt here.
+export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test test-slurm test-faults lint format schema pins environment
 
@@ -45,7 +47,7 @@ $(VENV)/runtime.done: envs/requirements.txt pyproject.toml
 # torch is installed apart, so that each platform gets its own build with what that build needs.
 $(VENV)/test.done: envs/requirements-test.txt $(VENV)/runtime.done
 	$(PIP) --no-deps --requirement envs/requirements-test.txt
-	$(PIP) $(TORCH)
+	$(PIP) --no-warn-conflicts $(TORCH)
 	touch $@
 
 # Needs uv. Add UPGRADE=--upgrade to move to the newest releases.
