@@ -7,4 +7,4 @@ usage:
     conda: true
     apptainer: false
     apptainer+conda: false
-  report: false
+  report: true

@@ -58,6 +58,7 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pydantic-core==2.50.5
+      - pygments==2.21.1
       - pyreadline3==3.6.0 ; sys_platform == 'win32'
       - pyyaml==6.0.5
       - referencing==0.37.0

@@ -134,9 +134,10 @@ class ShardReader:
         if value.fatal:
             raise ShardmillError(f"{self.shard.origin}, {unit} {place}: {value.cause}.")
         if self._on_bad_row is None:
+            remedy = "Name the right field in the config" if value.lacks else "Mend it"
             raise ShardmillError(
                 f"{self.shard.origin}, {unit} {place}: {value.cause}. "
-                "Mend it, or set `bad_rows: skip` to drop and list such rows."
+                f"{remedy}, or set `bad_rows: skip` to drop and list such rows."
             )
         self.dropped["bad_row"] += 1
         cause, _ = without_surrogates(value.cause)  # it may quote the row's keys
