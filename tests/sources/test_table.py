@@ -36,6 +36,7 @@ def test_options_and_rows_of_empty_cells(tmp_path):
     path = tmp_path / "x.tsv"
     assert read(path, b'text\tn\n"a" b\t1\n\t\n"c\t2\n', quotes=False) == ['"a" b', "", '"c']
     assert read(path, b"n:text\n1:a\tb\n", delimiter=":") == ["a\tb"]
+    assert read(path, b"ID\t Text \n1\ta\n") == read(path, b"Text\ttext\n1\ta\n") == ["a"]
     assert read(path, b"text\na,b;c\n") == ["a,b;c"]
     assert read(path, b"q\ta\n\t\nx\t\n", template="{q}: {a}") == ["", "x: "]
 
@@ -44,7 +45,7 @@ def test_options_and_rows_of_empty_cells(tmp_path):
     ("content", "message"),
     [
         (b"Sales, 2024\n\nid,text\n1,a\n", "`Sales`, ` 2024`. Line 1 was taken as the header"),
-        (b"id,Text\n1,a\n", "the fields are `id`, `Text`.*letter case"),
+        (b"TEXT,Text\na,b\n", "two columns named `text`"),
         (b"text,text\na,b\n", "two columns named `text`"),
         (b'id,text\n1,a\n2,"cut\n3,b\n', "line 3 has a stray or unclosed quote"),
         (b'id,text\n1,"a" b\n', "line 2 .*`quotes: false`"),

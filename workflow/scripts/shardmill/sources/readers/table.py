@@ -89,15 +89,17 @@ class _Table:
 
     def _choose_columns(self) -> None:
         for name in self._shard.fields() or filter(None, self._header):
-            if name not in self._header:
+            columns = [n for n, cell in enumerate(self._header) if cell == name] or [
+                n for n, cell in enumerate(self._header) if cell.strip().lower() == name.lower()
+            ]
+            if not columns:
                 raise UnreadableError(
                     f"{missing_field(name, [f'`{n[:60]}`' for n in self._header])}. Line "
-                    f"{self._line} was taken as the header: remove any title above the real one, "
-                    "and match its letter case and spaces"
+                    f"{self._line} was taken as the header: remove any title above the real one"
                 )
-            if self._header.count(name) > 1:
+            if len(columns) > 1:
                 raise UnreadableError(f"the header has two columns named `{name}`. Rename one")
-            self._wanted[name] = self._header.index(name)
+            self._wanted[name] = columns[0]
 
     def read_quickly(self, block: bytes) -> Rows | None:
         data = np.frombuffer(b"\n" + block + b"\n", np.uint8)
@@ -124,7 +126,8 @@ class _Table:
         except pa.ArrowInvalid:
             return None
         columns = [table[name].to_pylist() for name in names]
-        if all(name in cells for name, cells in zip(self._wanted, columns, strict=True)):
+        titles = (self._header[index] for index in self._wanted.values())
+        if all(title in cells for title, cells in zip(titles, columns, strict=True)):
             return None  # perhaps the header again
         first = self._line
         self._line += int(np.count_nonzero(data == ord("\n"))) - 2
