@@ -52,7 +52,7 @@ def _parse_count(value: Any) -> Any:
     return Decimal(match[1]) * 1000 ** ("", "K", "M", "B", "T").index(match[2])
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
@@ -63,5 +63,5 @@ Count = Annotated[int, Field(ge=0), BeforeValidator(_parse_count, json_schema_in
 Strings = Annotated[
     list[str],
     Field(min_length=1),
-    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+    BeforeValidator(as_list, json_schema_input_type=str | list[str]),
 ]

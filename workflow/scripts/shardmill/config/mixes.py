@@ -4,17 +4,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from shardmill.config.base import Count, Section
+from shardmill.config.base import Count, Section, as_list
 
 # How far int(shards / fraction) may move a fraction before that is a mistake and not rounding.
 ROUNDING_TOLERANCE = 0.05
 
 Key = Annotated[str, BeforeValidator(str)]  # YAML reads a subset such as 2024 as a number
 Fraction = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
 
 
 def _as_mapping(value: Any) -> Any:
@@ -33,7 +29,7 @@ class SliceConfig(Section):
     shard_index: Annotated[
         list[Annotated[int, Field(ge=0)]],
         Field(min_length=1),
-        BeforeValidator(_as_list, json_schema_input_type=int | list[int]),
+        BeforeValidator(as_list, json_schema_input_type=int | list[int]),
     ] = [0]
     """The piece to take, or a list of them."""
     train: Fractions = {}

@@ -13,12 +13,11 @@ from shardmill.datasets.spec import Dataset, IndexSpec, Input, JoinSpec, ShardsS
 from shardmill.errors import ShardmillError, some
 from shardmill.formats.catalog import FORMATS
 from shardmill.jobs.job import Job
-from shardmill.jobs.plan import Plan
+from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan
 from shardmill.sources.shard import Shard
 
 TEXT_BYTES_PER_MINUTE = 1 << 30  # a copy on a slow shared disk
 TEXT_BYTES_PER_JOIN = 512 << 20
-TEXT_BYTES_PER_TOKEN = 4
 MOST_JOINS = 256  # each reads the list of all the files
 _STEP_MODULES = {"pack": "pack", "pack_tails": "pack", "cut_files": "join", "join": "join"}
 

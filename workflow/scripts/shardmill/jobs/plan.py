@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from shardmill.jobs.job import Job
 
+TEXT_BYTES_PER_TOKEN = 4  # for estimates made before any token is counted
+
 
 class TokenShard(NamedTuple):
     key: str  # "<source or mix>/<shard>": stable, and safe in a path

@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from shardmill.config.model import Config
 from shardmill.jobs.job import Job
-from shardmill.jobs.plan import Plan, TokenShard
+from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan, TokenShard
 from shardmill.mixes.draws import Draws
 from shardmill.mixes.spec import (
     BudgetSpec,
@@ -24,19 +22,18 @@ from shardmill.mixes.spec import (
 from shardmill.sources.plan import reading
 from shardmill.sources.shard import Shard
 from shardmill.tokenizer.frozen import FREEZE_JOB
-from shardmill.tokens.plan import TEXT_BYTES_PER_MINUTE, TEXT_BYTES_PER_THREAD
+from shardmill.tokens.plan import TEXT_BYTES_PER_MINUTE, TEXT_BYTES_PER_THREAD, validation_of
 from shardmill.tokens.spec import TokenizeSpec, Validation
 
 SCATTER_BYTES = 192 << 20  # of text per job; small shards share one, and its warm tokenizer
 MOST_SCATTERS = 512  # every gather job reads from each, so this keeps the shuffle linear
 SMALL_PART_BYTES, MANY_PARTS, LARGE_PART_BYTES = 128 << 20, 64, 2 << 30
-TEXT_BYTES_PER_TOKEN = 4
 COPY_BYTES_PER_MINUTE = 1 << 30
 SELECT_BYTES_PER_ROW = 24
 
 
 def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
-    validation = msgspec.convert(config.validation.model_dump(), Validation)
+    validation = validation_of(config)
     for name in config.mixes:
         selection = Draws(name, config, shards).spec()
         for member in selection.members:

@@ -10,12 +10,10 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
-from shardmill.jobs.job import digest
 from shardmill.jobs.run import Run
 from shardmill.mixes.picks import (
     chunks,
@@ -26,6 +24,7 @@ from shardmill.mixes.picks import (
     write_picks,
 )
 from shardmill.mixes.spec import Member, Slice, SliceSpec
+from shardmill.sources.shard import Shard
 from shardmill.tokens.spec import DROPPED, VAL
 
 IN_TEST = 3  # a further fate, for rows that the test split takes
@@ -95,13 +94,15 @@ def _usable_rows(
     spec: SliceSpec, subsets: list[_Subset], rows: list[Array]
 ) -> tuple[list[Array], list[dict[str, Any]]]:
     """For each slice, which of its rows stay, and its counts."""
-    in_test: dict[str, Array] = {}
+    in_test: dict[Shard, Array] = {}
     for cut, chosen in zip(spec.slices, rows, strict=True):
         if cut.split == "test":
             taken = np.zeros(subsets[cut.label].rows, bool)
             taken[chosen] = True
             for member, mask in subsets[cut.label].by_member(taken):
-                in_test[_rows_key(member)] = in_test.get(_rows_key(member), False) | mask
+                in_test[member.shard.identity()] = (
+                    in_test.get(member.shard.identity(), False) | mask
+                )
 
     usable, ledger = [], []
     for cut, chosen in zip(spec.slices, rows, strict=True):
@@ -110,8 +111,8 @@ def _usable_rows(
         for member, own in subset.by_member(fates):
             if cut.split == "test":
                 own[own == VAL] = 0  # test is no training output, so it keeps all its rows
-            elif in_test and _rows_key(member) in in_test:
-                own[in_test[_rows_key(member)] & (own != DROPPED)] = IN_TEST
+            elif in_test and member.shard.identity() in in_test:
+                own[in_test[member.shard.identity()] & (own != DROPPED)] = IN_TEST
         fates = fates[chosen]
         dropped = {why: int(np.count_nonzero(fates == fate)) for fate, why in _REASONS.items()}
         if dropped["in_test"] and fates.all():
@@ -133,11 +134,6 @@ def _usable_rows(
             }
         )
     return usable, ledger
-
-
-def _rows_key(member: Member) -> str:
-    """The same for two sources that read the same rows."""
-    return digest(msgspec.structs.replace(member.shard, source="", name="", subset=""))
 
 
 def _positions(kept: list[Array], seed: int, first: int) -> list[Array]:

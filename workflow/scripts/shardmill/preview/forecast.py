@@ -28,7 +28,7 @@ from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.freeze import frozen_files
 from shardmill.tokenizer.frozen import FREEZE_JOB, PUBLISHED
 from shardmill.tokenizer.spec import FreezeSpec
-from shardmill.tokens.spec import Validation
+from shardmill.tokens.plan import validation_of
 
 Facts = dict[str, Any]
 SAMPLE_BYTES = 72 << 20  # of text, shared among the sources
@@ -98,7 +98,7 @@ class _Forecast:
             write_whole(f"{self._folder}/{path}", content)
         self._tokenizer = Tokenizer.from_file(str(Path(self._folder, PUBLISHED)))
         self._width = np.dtype(self._frozen.dtype).itemsize
-        validation = msgspec.convert(config.validation.model_dump(), Validation)
+        validation = validation_of(config)
         self._estimator = Estimator(validation, config.bad_rows == "skip", bool(config.mixes))
         frame = {
             role: [self._tokenizer.id_to_token(i) for i in getattr(self._frozen, f"{role}_ids")]

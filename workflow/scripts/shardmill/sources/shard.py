@@ -56,6 +56,10 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         """Whether readers give each row as a dict, instead of the value of `field`."""
         return bool(self.template or self.may_hold_chats)
 
+    def identity(self) -> "Shard":
+        """Equal for the shards of two sources that read the same rows."""
+        return msgspec.structs.replace(self, source="", name="", subset="")
+
     def fields(self) -> list[str] | None:
         """The fields that are read, or None for all."""
         if self.template:

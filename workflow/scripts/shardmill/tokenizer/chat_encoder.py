@@ -66,7 +66,7 @@ class ChatEncoder:
             self._count_fallback(len(texts))
             return self.reference(texts)
 
-        fast = fast_engine(Path(FAST).read_text("utf-8"), True)
+        fast = fast_engine(Path(FAST).read_bytes(), True)
         probes = added_token_texts([token["content"] for token in self._guarded]) or ["a"]
         exact = (
             first_difference(with_fallback(fast, self.reference), self.reference, probes) is None

@@ -37,7 +37,7 @@ def reference_engine(tokenizer: Any, parse_special_tokens: bool) -> Engine:
     return encode
 
 
-def fast_engine(fast_definition: bytes | str, parse_special_tokens: bool) -> Engine:
+def fast_engine(fast_definition: bytes, parse_special_tokens: bool) -> Engine:
     """fastokens. It raises ValueError for a tokenizer or a text that it cannot handle."""
     from fastokens import Tokenizer
 

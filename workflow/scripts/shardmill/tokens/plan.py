@@ -15,8 +15,12 @@ TEXT_BYTES_PER_THREAD = 16 << 20  # with less, starting a thread's cache costs m
 TEXT_BYTES_PER_MINUTE = 100 << 20
 
 
+def validation_of(config: Config) -> Validation:
+    return msgspec.convert(config.validation.model_dump(), Validation)
+
+
 def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
-    validation = msgspec.convert(config.validation.model_dump(), Validation)
+    validation = validation_of(config)
     held_out = validation.fraction or (1 / validation.every if validation.every else 0)
     for name, source in config.sources.items():
         if not source.tokenize:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -72,11 +71,10 @@ class MixRows:
     def __init__(self, audit: Audit, parts: list[Stored]) -> None:
         self._audit = audit
         self.members = audit.built.members(name_of(parts[0].receipt))
-        # Two sources may read the same rows.
         first: dict[Shard, int] = {}
         self._files = np.array(
             [
-                first.setdefault(replace(member.shard, source="", name="", subset=""), number)
+                first.setdefault(member.shard.identity(), number)
                 for number, member in enumerate(self.members)
             ]
         )
