@@ -200,3 +200,14 @@ def test_credentials_reach_the_server_and_nothing_else(project, site):
 )
 def test_redaction(url, shown):
     assert redact(url) == shown
+
+
+@pytest.mark.parametrize("remote", [True, False])
+def test_two_sources_of_one_file_share_no_row_between_train_and_test(project, site, remote):
+    local = project.write("data/0.json.gz", FILES["v1/cc/0.json.gz"])
+    names = [f"{site.url}/v1/cc/0.json.gz"] * 2 if remote else ["data/0.json.gz", str(local)]
+    project.config["sources"] = {"a": {"files": names[0]}, "b": {"files": names[1]}}
+    project.config["mixes"] = {"m": {"slices": {"a": {"train": 1}, "b": {"test": 0.1}}}}
+    project.build()
+    train, test = (project.documents(f"mix-tokens/m/{s}/part-00000") for s in ("train", "test"))
+    assert len(test) == 20 and sorted(train + test) == sorted(expected_ids(texts(200, "cc/0")))

@@ -1,5 +1,7 @@
 """One input file, with all that is needed to read it."""
 
+import os
+
 import msgspec
 
 from shardmill.sources.template import parse_template
@@ -58,7 +60,9 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
 
     def identity(self) -> "Shard":
         """Equal for the shards of two sources that read the same rows."""
-        return msgspec.structs.replace(self, source="", name="", subset="")
+        # Each source has its own download, and may spell a local path in its own way.
+        path = "" if self.remote else os.path.realpath(self.path)
+        return msgspec.structs.replace(self, source="", name="", subset="", path=path, download="")
 
     def fields(self) -> list[str] | None:
         """The fields that are read, or None for all."""
