@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from shardmill.errors import ShardmillError
 from shardmill.sources.download import DownloadSpec, get_whole
-from shardmill.sources.network import locate, patiently
+from shardmill.sources.network import locate, with_retries
 from shardmill.sources.read import ShardReader
 from shardmill.sources.readers import Rows, UnreadableError
 from shardmill.sources.shard import Shard
@@ -50,7 +50,7 @@ def read_head(shard: Shard, address: str, budget: int, skip_bad_rows: bool) -> H
     take = {"parquet": _parquet, "arrow": _arrow, "python": _by_reader}.get(shard.format, _stream)
     source = _File(replace(shard, start=0, stop=None), address, budget, skip_bad_rows)
     try:
-        return patiently(address, lambda: take(source)) if address else take(source)
+        return with_retries(address, lambda: take(source)) if address else take(source)
     except (UnreadableError, OSError) as error:
         raise ShardmillError(f"{shard.origin}: {error}.") from None
 

@@ -12,7 +12,7 @@ import msgspec
 
 from shardmill.config.sources import DatasetSource
 from shardmill.errors import ShardmillError
-from shardmill.sources.network import patiently, require_client, require_package
+from shardmill.sources.network import require_client, require_package, with_retries
 from shardmill.sources.remote import pinned
 from shardmill.sources.urls import HubFile, hub_file, scheme_of
 
@@ -67,7 +67,9 @@ def find_layout(source: str, dataset: DatasetSource) -> Layout:
         return _saved_layout(root, dataset)
     for pattern in dataset.patterns():
         require_client(pattern)
-    return patiently(root if hub else dataset.path, lambda: _resolve(dataset, path, revision, root))
+    return with_retries(
+        root if hub else dataset.path, lambda: _resolve(dataset, path, revision, root)
+    )
 
 
 def _resolve(dataset: DatasetSource, path: str, revision: str | None, root: str) -> Layout:

@@ -14,7 +14,7 @@ import msgspec
 from shardmill.errors import ShardmillError
 from shardmill.jobs.receipt import file_sha256
 from shardmill.jobs.run import Run
-from shardmill.sources.network import CutShortError, locate, patiently
+from shardmill.sources.network import CutShortError, locate, with_retries
 from shardmill.sources.recorded import how_to_refresh
 from shardmill.sources.remote import info_of, version_of
 from shardmill.sources.shard import Remote
@@ -55,7 +55,7 @@ def get_whole(
         if spec.remote.size not in (None, size := os.path.getsize(target)):
             raise CutShortError(f"{size:,} of {spec.remote.size:,} bytes came")
 
-    patiently(address, attempt, say)
+    with_retries(address, attempt, say)
 
 
 def _from_hub(hub: HubFile, target: str, folder: str, afresh: bool) -> None:

@@ -64,7 +64,7 @@ def locate(url: str) -> tuple[Any, str]:
     return system, quote(url, safe="%/:?&=@+,;$!*'()[]")
 
 
-def patiently(url: str, action: Callable[[], T], say: Callable[[str], None] | None = None) -> T:
+def with_retries(url: str, action: Callable[[], T], say: Callable[[str], None] | None = None) -> T:
     """`action`, tried again with backoff. Its failure becomes a message that names `url`."""
     waits = iter(WAITS)
     while True:

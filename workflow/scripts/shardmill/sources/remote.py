@@ -9,7 +9,7 @@ import msgspec
 
 from shardmill.errors import ShardmillError
 from shardmill.jobs.job import digest
-from shardmill.sources.network import REQUESTS_AT_ONCE, is_missing, locate, patiently
+from shardmill.sources.network import REQUESTS_AT_ONCE, is_missing, locate, with_retries
 from shardmill.sources.recorded import recorded
 from shardmill.sources.shard import Remote
 from shardmill.sources.urls import (
@@ -38,7 +38,7 @@ def pinned(source: str, url: str) -> str:
         return url
     question = ["commit", hub.kind, hub.repository, hub.revision]
     repository, commit = recorded(
-        source, question, tuple[str, str], lambda: patiently(url, lambda: _head(hub))
+        source, question, tuple[str, str], lambda: with_retries(url, lambda: _head(hub))
     )
     return hub._replace(repository=repository).url(commit)
 
@@ -88,7 +88,7 @@ def list_pattern(source: str, pattern: str) -> tuple[str, list[Listed]]:
 
 def describe(urls: list[str]) -> list[Listed]:
     def one(url: str) -> Listed:
-        info = patiently(url, lambda: info_of(url))
+        info = with_retries(url, lambda: info_of(url))
         if info["type"] != "file":
             raise ShardmillError(f'{redact(url)} is a folder. For its files, add "/**/*".')
         return _listed(url, info)
@@ -127,7 +127,7 @@ def _walk(
     """fsspec's own glob takes a folder that it fails to list for an empty one."""
     part, rest = parts[0], parts[1:]
     if entries is None:
-        entries = patiently(folder, lambda: _entries(with_credentials(f"{folder}/", pattern)))
+        entries = with_retries(folder, lambda: _entries(with_credentials(f"{folder}/", pattern)))
     if part == "**":
         yield from _walk(folder, rest or ["*"], subset, pattern, entries)
     match = part_matcher(unquote(part) if is_http(folder) else part, subset)

@@ -17,7 +17,7 @@ from shardmill.errors import ShardmillError
 from shardmill.paths import STATE
 from shardmill.sources.dataset import Layout, find_layout, is_remote
 from shardmill.sources.download import DownloadSpec, get_whole
-from shardmill.sources.network import REQUESTS_AT_ONCE, locate, patiently
+from shardmill.sources.network import REQUESTS_AT_ONCE, locate, with_retries
 from shardmill.sources.read import ShardReader
 from shardmill.sources.recorded import recorded
 from shardmill.sources.remote import Listed, describe, location, pinned
@@ -141,7 +141,7 @@ def _count_rows(source: str, layout: Layout, file: Piece) -> int:
 def _count(shard: Shard, listed: Listed | None) -> int:
     if shard.format == "parquet" and not (listed and is_http(listed.address)):
         address = listed.address if listed else shard.path
-        return patiently(address, lambda: _rows_in_footer(address))
+        return with_retries(address, lambda: _rows_in_footer(address))
     if not listed:
         return sum(len(rows.values) for rows in ShardReader(shard).file_rows())
     os.makedirs(STATE, exist_ok=True)
