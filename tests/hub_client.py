@@ -6,6 +6,8 @@ import tempfile
 import time
 from unittest import mock
 
+_waits = []
+
 
 def environment(url, home):
     return {
@@ -14,12 +16,21 @@ def environment(url, home):
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_UPDATE_DOWNLOAD_COUNTS": "0",
         "HF_TOKEN": "",
+        "HF_HUB_DISABLE_XET": "0",  # the stand-in names itself as the Xet storage
+        "HF_XET_CLIENT_RETRY_MAX_ATTEMPTS": "0",  # its own waits are real ones
     }
 
 
 def start(variables):
     os.environ.update(variables)
-    time.sleep = lambda seconds: None
+    time.sleep = _waits.append
+
+
+def longest_wait():
+    """Since the last call."""
+    longest = max(_waits, default=0)
+    _waits.clear()
+    return longest
 
 
 def build(project, token=""):

@@ -19,7 +19,7 @@ class Server:
         logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
         self.app = app
         self.requests = []  # such as "GET /a.jsonl?x=1"
-        self.faults = []  # (regex, an HTTP status or "drop")
+        self.faults = []  # (regex, a Response, an HTTP status or "drop")
         self._server = make_server("127.0.0.1", 0, self._answer, threaded=True)
         self.url = f"http://127.0.0.1:{self._server.port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
@@ -37,6 +37,8 @@ class Server:
         if fault is None:
             return self.app(environ, start)
         self.faults.remove(fault)
+        if isinstance(fault[1], Response):
+            return fault[1](environ, start)
         if fault[1] != "drop":
             return Response("fault", fault[1], {"Retry-After": "7"} if fault[1] == 429 else {})(
                 environ, start
@@ -83,7 +85,7 @@ class Website:
 
 
 class Hub:
-    """The dataset routes that huggingface_hub calls, with the headers and keys that it reads."""
+    """The routes that huggingface_hub and hf_xet call, with the headers and keys that they read."""
 
     PAGE = 2
     TOKEN = "hf_made_up_for_this_test"
@@ -91,16 +93,20 @@ class Hub:
     def __init__(self):
         self.revisions = {}  # (repository, branch or commit) -> (commit, files)
         self.gated = set()
+        self.git_hash = hashlib.sha1
+        self.xet = None  # hash -> content; set it to {} to serve files through Xet
 
     def commit(self, repository, files, branch="main"):
-        commit = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+        commit = self.git_hash(repr(sorted(files.items())).encode()).hexdigest()
         for revision in (branch, commit):
             self.revisions[repository, revision] = commit, dict(files)
         return commit
 
     @Request.application
     def __call__(self, request):
-        route = r"(?:/api)?/datasets/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?"
+        if request.path.startswith("/xet/"):
+            return self._xet_storage(request)
+        route = r"(?:/api)?(?:/datasets|/models)?/([^/]+/[^/]+)(?:/([\w-]+)/([^/]+)/?(.*))?"
         if not (found := re.fullmatch(route, request.path)):
             return Response("no such route", 404)
         repository, action, revision, path = found.groups()
@@ -115,6 +121,10 @@ class Hub:
             entries = self._entries(files, "", recursive=True)
             wanted = request.form.getlist("paths")
             return self._json([entry for entry in entries if entry["path"] in wanted])
+        if action == "xet-read-token":
+            token = {"Cas-Url": f"{request.host_url}xet", "Access-Token": "dummy"}
+            token["Token-Expiration"] = str(2**32)
+            return Response(headers={f"X-Xet-{key}": value for key, value in token.items()})
         if action != "resolve":
             return self._json({"id": repository, "sha": commit})
         signed_in = request.headers.get("Authorization") == f"Bearer {self.TOKEN}"
@@ -122,7 +132,36 @@ class Hub:
             return self._error(401, "GatedRepo")
         if path not in files:
             return self._error(404, "EntryNotFound", commit)
-        return _file(request, files[path], {"X-Repo-Commit": commit})
+        headers = {"X-Repo-Commit": commit}
+        if self.xet is not None and path != "README.md":
+            headers["X-Xet-Hash"] = key = hashlib.sha256(files[path]).hexdigest()
+            headers["X-Xet-Refresh-Route"] = (
+                f"{request.host_url}api/datasets/{repository}/xet-read-token/{commit}"
+            )
+            self.xet[key] = files[path]
+        return _file(request, files[path], headers)
+
+    def _xet_storage(self, request):
+        """Each file is one block of one uncompressed chunk."""
+        route, _, key = request.path.removeprefix("/xet/").rpartition("/")
+        if route not in ("v1/reconstructions", "blocks"):
+            return Response("no such route", 404)
+        content = self.xet[key]
+        block = (b"\0" + len(content).to_bytes(3, "little")) * 2 + content
+        if route == "blocks":
+            return _file(request, block)
+        if request.range and request.range.ranges[0][0] >= len(content):
+            return Response(status=416)
+        chunks = {"range": {"start": 0, "end": 1}}
+        place = {"url": f"{request.host_url}xet/blocks/{key}"}
+        place["url_range"] = {"start": 0, "end": len(block) - 1}
+        return self._json(
+            {
+                "offset_into_first_range": 0,
+                "terms": [chunks | {"hash": key, "unpacked_length": len(content)}],
+                "fetch_info": {key: [chunks | place]},
+            }
+        )
 
     def _tree(self, request, files, path):
         recursive = request.args.get("recursive", "").lower() == "true"
@@ -144,7 +183,7 @@ class Hub:
                 yield from self._entries(files, path, True) if recursive else ()
                 continue
             size, content = len(files[path]), files[path]
-            blob = hashlib.sha1(b"blob %d\0" % size + content).hexdigest()
+            blob = self.git_hash(b"blob %d\0" % size + content).hexdigest()
             entry = {"type": "file", "path": path, "oid": blob, "size": size}
             if path.endswith((".parquet", ".gz")):
                 sha256 = hashlib.sha256(content).hexdigest()

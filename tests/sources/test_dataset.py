@@ -12,12 +12,14 @@ from concurrent.futures import ProcessPoolExecutor
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from werkzeug import Response
 
 import hub_client
 from corpus import expected_ids, jsonl, jsonl_gz, texts
 from project import job_counts, run
 from servers import Hub, Server
 from shardmill.errors import ShardmillError
+from shardmill.tokenizer.files import get_published
 
 
 def parquet(documents):
@@ -203,6 +205,101 @@ def test_a_dataset_resolves_through_faults(hub, build, built):
     assert built() == expected_ids(texts(40, 0) + texts(2, 1))
 
 
+@pytest.mark.parametrize("place", ["v1/reconstructions", "blocks"])
+def test_xet_downloads_through_faults(hub, build, built, place):
+    hub.app.xet = {}
+    hub.faults += [(f"/xet/{place}", fault) for fault in (503, 429, "drop")]
+    build(path="mill/grain", split="test")
+    assert not hub.faults
+    assert built() == expected_ids(texts(20, 9))
+
+
+def test_a_refusal_by_xet_is_not_tried_again(hub, build):
+    hub.app.xet = {}
+    hub.faults += [("/xet/blocks", 400)]
+    with pytest.raises(ShardmillError, match="test-0.parquet: HTTP 400"):
+        build(path="mill/grain", split="test")
+
+
+def rate_limited():
+    return Response(status=429, headers={"RateLimit": '"api";r=0;t=280'})
+
+
+@pytest.mark.parametrize("place", ["/api/datasets/mill/grain$", "/tree/", "HEAD .*test-0"])
+def test_the_hubs_window_is_waited_out(hub, build, place):
+    hub.call(hub_client.longest_wait)
+    hub.faults += [(place, rate_limited())] * 2
+    build(path="mill/grain", split="test")
+    assert hub.call(hub_client.longest_wait) == 281
+
+
+def test_a_card_that_the_hub_fails_to_send_is_asked_for_again(hub, build, built):
+    hub.faults += [("README.md", 503)] * 9  # more than huggingface_hub's own tries
+    build(path="mill/grain", split="test")
+    assert built() == expected_ids(texts(20, 9))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"files": "hf://datasets/mill/wide/**/*.jsonl"},
+        {"files": "hf://datasets/mill/wide/data/{subset}/x/*.jsonl"},
+        {"dataset": "mill/wide"},
+    ],
+)
+def test_many_folders_take_few_api_calls(hub, project, built, source):
+    files = {f"data/{n:02}/x/0.jsonl": jsonl(texts(1, n)) for n in range(20)}
+    hub.app.commit("mill/wide", files | {"data/notes.md": b"x", ".hidden/x/0.jsonl": b"x"})
+    hub.app.PAGE = 1000  # as on the Hub
+    project.config["sources"] = {"web": source}
+    hub.call(hub_client.build, project)
+    assert built() == [ids for n in range(20) for ids in expected_ids(texts(1, n))]
+    assert sum("/api/" in line for line in hub.requests) < 15
+
+
+@pytest.mark.parametrize("pattern", ["absent/**/*", "data/test-0.parquet/**/*"])
+def test_a_hub_pattern_under_no_folder_matches_nothing(hub, project, pattern):
+    project.config["sources"] = {"web": {"files": f"hf://datasets/mill/grain/{pattern}"}}
+    with pytest.raises(ShardmillError, match="matches no file"):
+        hub.call(hub_client.build, project)
+
+
+@pytest.mark.parametrize("place", ["README.md", "HEAD .*test-0"])
+def test_the_hubs_reason_for_a_refusal_is_shown(hub, build, place):
+    reason = f"{Hub.TOKEN} has used its 10 TB this month"
+    headers = {"X-Error-Code": "EgressLimitReached", "X-Error-Message": reason}
+    hub.faults += [(place, Response(status=402, headers=headers))]
+    with pytest.raises(ShardmillError, match=r"HTTP 402: \*\*\* has used its 10 TB this month"):
+        build(path="mill/grain", split="test")
+
+
+def test_a_repository_that_uses_sha256(hub, project, build, built):
+    hub.app.git_hash = hashlib.sha256
+    commit = hub.app.commit("mill/new", {"train.jsonl": jsonl(texts(5))})
+    build(path="mill/new")
+    assert built() == expected_ids(texts(5))
+    assert project.manifest["sources"]["web"]["commits"] == {"mill/new": commit}
+
+    shutil.rmtree(project.results)
+    listed = hub.app._entries({"train.jsonl": jsonl(texts(5)).upper()}, "", False)
+    hub.app._entries = lambda *arguments, entries=tuple(listed), **keys: entries
+    with pytest.raises(ShardmillError, match="does not have the hash that the Hub lists"):
+        build(path="mill/new")
+
+
+def test_a_tokenizer_comes_through_faults_and_not_from_an_old_cache(hub):
+    hub.app.xet = {}
+    hub.app.commit("mill/words", {"tokenizer.json": b"old"})
+    hub.call(get_published, "mill/words", None, False)
+    files = {"tokenizer.json": b"new", "tokenizer_config.json": b"{}"}
+    commit = hub.app.commit("mill/words", files)
+    hub.faults += [("/api/models", rate_limited()), ("/api/models", 503), ("/xet/blocks", 503)]
+    assert hub.call(get_published, "mill/words", None, False) == (files, commit)
+    assert not hub.faults
+    with pytest.raises(ShardmillError, match="(?s)not a local path.*no such repository"):
+        hub.call(get_published, "mill/absent", None, False)
+
+
 def test_a_download_that_lacks_the_listed_hash_is_refused(hub, project, build):
     hub.faults += [("HEAD .*test-0", 404)]
     with pytest.raises(ShardmillError):
@@ -258,9 +355,12 @@ def test_a_missing_extra_is_named_before_any_job(project, monkeypatch):
 
 def test_after_fetch_the_build_needs_no_network(hub, project, built):
     project.config["sources"] = {"web": {"dataset": {"path": "mill/grain", "split": "train[:45]"}}}
+    hub.app.xet = {}
     environment = os.environ | hub.environment
+    del environment["HF_HUB_DISABLE_XET"]
     fetch = run(project.command("run", "fetch", "-c2"), project.folder, env=environment)
     assert job_counts(fetch) == {"download": 2, "freeze": 1, "fetch": 1}
+    assert not [line for line in hub.requests if "xet" in line]  # small files need no token call
     hub.requests.clear()
     rest = run(project.command("run", "-c2"), project.folder, env=environment)
     assert job_counts(rest) == {"pin": 1, "tokenize": 2, "manifest": 1}

@@ -11,6 +11,7 @@ from werkzeug import Response
 from corpus import expected_ids, jsonl, jsonl_gz, texts
 from servers import Server, Website
 from shardmill.errors import ShardmillError
+from shardmill.sources.network import with_retries
 from shardmill.sources.urls import redact
 
 NAMES = ["books/a b", "books/é", "cc/0", "cc/1", "cc/deep/2"]
@@ -114,6 +115,75 @@ def test_s3_in_pages_and_through_faults(project, s3, built):
     assert project.documents("tokens/train/web/cc/0") == expected_ids(["other"])
 
 
+def test_a_redirect_keeps_the_spelling_that_its_signature_covers(project, site, built):
+    query = "name=a%2Fb%3B%7E%2A&sig=1"
+    site.app.allows = lambda request: request.query_string == query.encode()
+    site.app.files["a b.jsonl"] = jsonl(texts(5))
+
+    def redirect(environ, start):  # a careless one, which leaves the space as it is
+        start("302 Found", [("Location", f"{site.url}/a b.jsonl?{query}")])
+        return []
+
+    front = Server(redirect)
+    try:
+        use(project, f"{front.url}/x.jsonl").build()
+    finally:
+        front.stop()
+    assert built() == expected_ids(texts(5))
+
+
+def test_a_rate_limit_is_waited_out(project, site, waits):
+    for limit in ('"api";r=0;t=280', '"api";r=3;t=280', '"api";r=0;t=9999'):
+        site.faults += [("GET /v1/cc/0", Response(status=429, headers={"RateLimit": limit}))]
+    use(project, f"{site.url}/v1/cc/0.json.gz").build()
+    assert waits == [281, 60, 600]
+
+
+def test_a_caller_may_give_its_own_waits(waits):
+    def unreachable():
+        raise ConnectionError("no route")
+
+    with pytest.raises(ShardmillError, match="no route"):
+        with_retries("https://host/x", unreachable, waits=(3, 5))
+    assert waits == [3, 5]
+
+
+EXPIRED = (
+    "<Error><Code>ExpiredToken</Code><Message>The provided token has expired.</Message>"
+    f"<Token-0>{SECRET}</Token-0></Error>"
+)
+
+
+@pytest.mark.parametrize("place", [" /v1/cc/\\?", " /v1/cc/0", "GET /v1/cc/0"])
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        (EXPIRED, ": ExpiredToken: The provided token has expired"),
+        (f"Pay first,\x1b\n a/{SECRET} a%2F{SECRET} or pass.", ": Pay first, *** *** or ***"),
+        ("bWU6cGFzcw== and ASIA0123456789ABCDEF are spent", ": *** and *** are spent"),
+        ("<html><body>An error page</body></html>", ""),
+    ],
+)
+def test_a_refusal_is_quoted_without_credentials(project, site, waits, place, body, shown):
+    site.faults += [(place, Response(body, 400))] * 2
+    with pytest.raises(ShardmillError) as raised:
+        use(project, site.url.replace("://", "://me:pass@") + f"/v1/cc/0*?sig=a%2F{SECRET}").build()
+    assert str(raised.value).rstrip().endswith(f"HTTP 400{shown}.") and not waits
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("*.gz", "HTTP 400: ExpiredToken: The provided token has expired.$"),
+        ("0.json.gz", "HTTP 400.* credentials have not expired"),
+    ],
+)
+def test_an_expired_s3_token_is_named(project, s3, path, message):
+    s3.faults += [("", Response(EXPIRED, 400))] * 9
+    with pytest.raises(ShardmillError, match=message):
+        use(project, f"s3://mill/v1/cc/{path}").build()
+
+
 def test_a_mix_downloads_only_its_subsets(project, site):
     use(project, site.url + "/v1/{subset}/*.json.gz", tokenize=False)
     project.config["mixes"] = {"m": {"slices": {"web": {"train": {"cc": 1}}}}}
@@ -182,7 +252,7 @@ def test_credentials_reach_the_server_and_nothing_else(project, site):
     use(project, [f"{signed_in}/v1/books/*.gz", f"{site.url}/v1/cc/0.json.gz?sig=a%2F{SECRET}"])
     site.faults += [("GET /v1/cc/0", 403)]
     output = project.snakemake("-p", "--keep-going", fails=True)
-    assert "access was refused (HTTP 403)" in output
+    assert "access was refused (HTTP 403: fault)" in output
     site.faults += [("GET /v1/cc/0", "drop")]
     output += project.snakemake("-p")
     assert project.manifest["sources"]["web"]["documents"] == 600

@@ -74,14 +74,22 @@ def find_layout(source: str, dataset: DatasetSource) -> Layout:
 
 def _resolve(dataset: DatasetSource, path: str, revision: str | None, root: str) -> Layout:
     import datasets
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
     datasets.disable_progress_bars()
     # Two more servers, which it would call even for local files, and whose answers are not needed.
     datasets.config.USE_PARQUET_EXPORT = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
     with tempfile.TemporaryDirectory() as cache:  # an empty one: a stale copy must not answer
-        builder = datasets.load_dataset_builder(
-            path, dataset.name, dataset.data_dir, dataset.data_files, cache, revision=revision
-        )
+        try:
+            builder = datasets.load_dataset_builder(
+                path, dataset.name, dataset.data_dir, dataset.data_files, cache, revision=revision
+            )
+        except FileNotFoundError as error:
+            # If the Hub fails to send the card, `datasets` says that it found no data file.
+            hidden = error.__context__ and error.__context__.__context__
+            if isinstance(hidden, LocalEntryNotFoundError):
+                raise hidden from hidden.__cause__
+            raise
     base = root if os.path.isdir(root) else "."
     splits = {
         str(split): [_as_written(file, base) for file in files]

@@ -14,11 +14,15 @@ import msgspec
 from shardmill.errors import ShardmillError
 from shardmill.jobs.receipt import file_sha256
 from shardmill.jobs.run import Run
-from shardmill.sources.network import CutShortError, locate, with_retries
+from shardmill.sources.network import CutShortError, locate, raise_refusal, with_retries
 from shardmill.sources.recorded import how_to_refresh
 from shardmill.sources.remote import info_of, version_of
 from shardmill.sources.shard import Remote
 from shardmill.sources.urls import HubFile, hub_file, is_http
+
+# Each job that uses Xet asks for a token, which is one of the Hub's 500 API calls in 300 s. At this
+# size, using them up takes 450 MB/s. Plain HTTP needs none, but has only one connection.
+XET_FROM_BYTES = 256 << 20
 
 
 class DownloadSpec(msgspec.Struct):
@@ -31,6 +35,8 @@ def download(spec: DownloadSpec, run: Run) -> dict[str, Any]:
     address = run.job.hints["address"]
     if credentials := run.job.hints.get("credentials"):
         address = msgspec.json.decode(Path(credentials).read_bytes())[run.job.key]
+    if hub_file(address) and (spec.remote.size or 0) < XET_FROM_BYTES:
+        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")  # read when huggingface_hub is imported
     get_whole(spec, address, run.stage(spec.path), run.say, run.progress)
     return {}
 
@@ -92,6 +98,7 @@ def _from_server(address: str, target: str, progress: Callable[[float, float], N
 
 
 async def _require_marked_end(response: Any) -> None:
+    await raise_refusal(response)
     response.raise_for_status()
     chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
     if not chunked and "Content-Length" not in response.headers:
@@ -105,8 +112,9 @@ def _require_hash(remote: Remote, path: str) -> None:
     kind, _, expected = remote.version.partition(":")
     if kind == "git":
         header = b"blob %d\0" % os.path.getsize(path)
+        algorithm = hashlib.sha256 if len(expected) == 64 else hashlib.sha1  # the repository's
         with open(path, "rb") as file:
-            found = hashlib.file_digest(file, lambda: hashlib.sha1(header)).hexdigest()
+            found = hashlib.file_digest(file, lambda: algorithm(header)).hexdigest()
     else:
         found = file_sha256(path)
     # The Hub masks the hashes of a gated dataset that is listed without access to it.

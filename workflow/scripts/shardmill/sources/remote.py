@@ -23,6 +23,8 @@ from shardmill.sources.urls import (
 from shardmill.sources.wildcards import first_wild, part_matcher
 
 Info = dict[str, Any]  # what fsspec tells of a file or folder
+# Past this many, the Hub is asked for the whole tree, which takes a call for 1,000 entries.
+FEW_FOLDERS = 8
 
 
 class Listed(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -126,20 +128,43 @@ def _walk(
 ) -> Iterator[tuple[str, Info, str]]:
     """fsspec's own glob takes a folder that it fails to list for an empty one."""
     part, rest = parts[0], parts[1:]
-    if entries is None:
+    match = part_matcher(unquote(part) if is_http(folder) else part, subset)
+    if entries is None and hub_file(folder) and part == "**":
+        entries = _hub_tree(folder)
+    elif entries is None:
         entries = with_retries(folder, lambda: _entries(with_credentials(f"{folder}/", pattern)))
+        if rest and hub_file(folder) and sum(match(n) is not None for n in entries) > FEW_FOLDERS:
+            entries = _hub_tree(folder)
     if part == "**":
         yield from _walk(folder, rest or ["*"], subset, pattern, entries)
-    match = part_matcher(unquote(part) if is_http(folder) else part, subset)
     for name, info in entries.items():
         here = match(unquote(name) if is_http(folder) else name)
         if here is None:
             continue
         if info["type"] == "directory":
             if rest or part == "**":
-                yield from _walk(f"{folder}/{name}", parts if part == "**" else rest, here, pattern)
+                below = parts if part == "**" else rest
+                yield from _walk(f"{folder}/{name}", below, here, pattern, info.get("entries"))
         elif not rest and part != "**":
             yield f"{folder}/{name}", info, here
+
+
+def _hub_tree(folder: str) -> dict[str, Info]:
+    """A folder's entries, with those of each folder in it under its key `entries`."""
+    system, path = locate(folder.rstrip("/"))
+    files = with_retries(folder, lambda: system.find(path, detail=True, refresh=True))
+    prefix = f"{system._strip_protocol(path)}/"
+    top: dict[str, Info] = {}
+    for name in sorted(files, key=lambda name: name.split("/")):
+        if name.startswith(prefix):  # else `folder` is a file
+            *parents, file = name.removeprefix(prefix).split("/")
+            entries = top
+            for parent in parents:
+                entries = entries.setdefault(parent, {"type": "directory", "entries": {}})[
+                    "entries"
+                ]
+            entries[file] = files[name]
+    return top
 
 
 def _entries(url: str) -> dict[str, Info]:

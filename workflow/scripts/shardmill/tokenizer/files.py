@@ -59,17 +59,28 @@ def get_published(name: str, revision: str | None, trust_remote_code: bool) -> P
 
 def _download(name: str, revision: str | None) -> Path:
     """The folder in the Hub's cache, which is named for its commit."""
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import errors, model_info, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+
+    from shardmill.sources.network import may_pass, with_retries
+
+    def attempt() -> Path:
+        # From a busy Hub, snapshot_download turns to the cache, whose copy may be old or partial.
+        try:
+            model_info(name, revision=revision, timeout=10)
+        except Exception as error:  # with no network or no access, the cache is all there is
+            if isinstance(error, errors.HfHubHTTPError) and may_pass(error):
+                raise
+        return Path(snapshot_download(name, revision=revision, allow_patterns=[MAIN, *COMPANIONS]))
 
     disable_progress_bars()
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=[MAIN, *COMPANIONS]))
-    except (OSError, errors.HfHubHTTPError) as error:
+        # Short waits, since the name may be a mistyped path on a machine with no network.
+        return with_retries(f"hf://{name}", attempt, waits=[2] * 6)
+    except ShardmillError as error:
         raise ShardmillError(
-            f"the tokenizer {name} is neither a local path nor a Hub model that can be reached "
-            f"({type(error).__name__}). Check its name and revision; for a gated or private model, "
-            "accept its terms and run `hf auth login`; with no network, name a local folder."
+            f"the tokenizer {name} is not a local path, and the Hub did not give it. "
+            f"With no network, name a local folder.\n{error}"
         ) from None
 
 
