@@ -53,8 +53,12 @@ class SourceConfig(Section):
     """Text with fields in braces, such as "{question}\\n{answer}"."""
     messages: str | None = Field(None, min_length=1)
     """The field that holds a chat, which the chat template renders."""
+    tools: bool = True
+    """Whether a `tools` field beside a chat is given to the chat template."""
+    system: bool = True
+    """Whether a `system` field beside a chat becomes its first message."""
     transform: str | None = Field(None, min_length=1)
-    """`file.py:function`, from a row to text, a list of messages, or None to drop it."""
+    """`file.py:function`, from a row to text, a chat, or None to drop it."""
     reader: str | None = Field(None, min_length=1)
     """`file.py:function`, from a file's path to its documents."""
     per_line: bool = False
@@ -89,6 +93,8 @@ class SourceConfig(Section):
         ways += [key for key in ("template", "messages", "transform") if getattr(self, key)]
         if len(ways) > 1:
             raise ValueError(f"give `{ways[0]}` or `{ways[1]}`, not both")
+        if not (self.messages or self.transform or (self.tools and self.system)):
+            raise ValueError("`tools` and `system` go with `messages` or a `transform`")
         for key in ("reader", "per_line", "delimiter") if self.dataset else ():
             if getattr(self, key):
                 raise ValueError(f"`{key}` goes with `files`; a dataset says how it is read")

@@ -5,11 +5,12 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from shardmill.errors import ShardmillError
-from shardmill.sources.messages import as_messages
+from shardmill.sources.messages import as_messages, as_tools
 from shardmill.sources.readers import AbsentFields, Bad, Rows, decode, describe, pick
 from shardmill.sources.shard import Shard
 from shardmill.sources.template import Field, parse_template
 from shardmill.sources.user_code import failure, load_function
+from shardmill.tokenizer.chat import ChatError
 
 if TYPE_CHECKING:
     from shardmill.tokenizer.chat_template import ChatTemplate
@@ -83,8 +84,12 @@ class Composer:
         return value if isinstance(value, Bad) else "" if value is None else str(value)
 
     def _messages(self, row: dict[str, Any]) -> Any:
-        value = pick(row, self._shard.messages)
-        return value if isinstance(value, Bad) else self._chat(value, f"`{self._shard.messages}`")
+        field = self._shard.messages
+        if isinstance(value := pick(row, field), Bad):
+            return value
+        if field not in row:  # `request.tools` is beside `request.messages`
+            row = row | (pick(row, field.rpartition(".")[0]) or {})
+        return self._chat(value, f"`{field}`", row)
 
     def _transform(self, row: Any) -> Any:
         name = self._shard.transform
@@ -93,21 +98,34 @@ class Composer:
         except Exception as error:
             return Bad(failure(name, error), fatal=isinstance(error, _FATAL))
         if isinstance(value, list):
-            return self._chat(value, f"what {name} returned")
+            return self._chat(value, f"what {name} returned", row if isinstance(row, dict) else {})
+        if isinstance(value, dict) and "messages" in value:
+            return self._chat(value["messages"], f"what {name} returned", value)
         if value is None or isinstance(value, str):
             return FILTERED if value is None else value
-        return Bad(f"{name} returned {describe(value)}, not text, a list of messages or None")
+        return Bad(f"{name} returned {describe(value)}, not text, a chat or None")
 
-    def _chat(self, value: Any, name: str) -> Any:
-        messages = as_messages(value, name)
-        if isinstance(messages, Bad) or not messages:
-            return messages or None
+    def _chat(self, value: Any, name: str, beside: dict[str, Any]) -> Any:
+        fields = {field: beside.get(field) for field in self._shard.optional_fields()}
+        padded = self._shard.format in ("parquet", "arrow")
+        try:
+            messages = as_messages(value, name, fields.get("system"), padded)
+            tools = as_tools(fields.get("tools"), padded)
+        except ChatError as error:
+            return Bad(str(error))
+        if not messages:
+            return None
         template = self._chat_template
         try:
-            return template.render(messages)
+            return template.render(messages, tools)
+        except ChatError as error:
+            return Bad(str(error))
         except Exception as error:
+            cause = f"the chat template failed: {str(error)[:500]}"
             fatal = isinstance(error, (*_FATAL, ShardmillError))
-            return Bad(f"the chat template failed: {str(error)[:500]}", fatal=fatal)
+            if fields.get("system") and not fatal:
+                cause += " (`system: false` ignores the `system` field)"
+            return Bad(cause, fatal=fatal)
 
     @cached_property
     def _chat_template(self) -> "ChatTemplate":

@@ -53,6 +53,8 @@ def list_source(
         "field": source.text,
         "per_line": source.per_line,
         "quotes": source.quotes,
+        "tools": source.tools,
+        "system": source.system,
         "chat_template": chat_template if source.messages or source.transform else "",
     }
     for key in ("template", "messages", "transform", "reader", "delimiter"):

@@ -39,6 +39,9 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     messages: str = ""
     transform: str = ""
     chat_template: str = ""  # the user's file, if the shard may hold chats
+    # Whether the fields of these names belong to the chat beside them.
+    tools: bool = True
+    system: bool = True
 
     @property
     def key(self) -> str:
@@ -69,3 +72,7 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         if self.template:
             return list(dict.fromkeys(f.name for f in parse_template(self.template).fields))
         return None if self.transform else [self.messages or self.field]
+
+    def optional_fields(self) -> list[str]:
+        """The fields that are read too, if the file has them."""
+        return [name for name in ("tools", "system") if self.may_hold_chats and getattr(self, name)]

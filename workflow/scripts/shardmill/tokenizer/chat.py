@@ -1,5 +1,14 @@
 """A rendered chat: text to everything but the encoder."""
 
+from typing import Any
+
+Message = dict[str, Any]
+REASONING = ("reasoning_content", "thinking", "reasoning")  # templates differ in the name
+
+
+class ChatError(Exception):
+    """Why a chat is a bad row."""
+
 
 class Chat(str):
     """The special tokens that its template wrote become ids. Those in its messages stay text."""

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,10 +16,10 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from shardmill.errors import ShardmillError
 from shardmill.paths import TOKENIZER
 from shardmill.sources.readers import without_surrogates
-from shardmill.tokenizer.chat import Chat
-from shardmill.tokenizer.frozen import PUBLISHED, Frozen, load_frozen
-
-_TOKEN_NAMES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+from shardmill.tokenizer.chat import Chat, ChatError, Message
+from shardmill.tokenizer.chat_check import choose_form, in_form, outline, require_texts
+from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, Frozen, load_frozen
+from shardmill.tokenizer.settings import CONFIG, TOKEN_MAP, named_tokens, read_template, settings_in
 
 
 class _Definition(msgspec.Struct):
@@ -45,20 +46,26 @@ class ChatTemplate:
 
     def __init__(self, path: str) -> None:
         frozen = load_frozen()
-        settings = _json_file("special_tokens_map.json") | _json_file("tokenizer_config.json")
-        self._template = load_template(path) if path else _own_template(frozen, settings)
-        self._variables = _token_variables(frozen, settings)
-        self._variables |= {"tools": None, "documents": None, "add_generation_prompt": False}
+        paths = (Path(TOKENIZER, name) for name in (CONFIG, TOKEN_MAP))
+        files = {file.name: file.read_bytes() for file in paths if file.exists()}
+        self._templates = _templates(path, frozen, settings_in(files, CONFIG))
+        self._variables = _token_variables(frozen, named_tokens(files))
+        self._variables |= {"documents": None, "add_generation_prompt": False}
+        self._form_for = lru_cache(1024)(partial(choose_form, self._render))
 
         self._special = pattern_of(guarded_tokens(frozen))
         self._guarding = not frozen.parse_special_tokens
         # Digits pass unchanged through a template's trimming, case changes and JSON.
         self._mark = f"1{secrets.randbits(128):040d}".replace("9", "8") + "9"
 
-    def render(self, messages: list[dict[str, Any]]) -> Chat:
-        """Raises whatever the template does."""
-        hidden = self._hide(messages) if self._guarding else messages
-        text = self._template.render(self._variables, messages=hidden)
+    def render(self, messages: list[Message], tools: list[Any]) -> Chat:
+        """Raises ChatError if it would lose a part of the chat, and whatever the template does."""
+        form, fault = self._form_for(outline(messages), len(tools))
+        given = in_form(messages, form), tools
+        text = self._render(*(self._hide(given) if self._guarding else given))
+        if fault:
+            raise ChatError(f"the chat template {fault}")
+        require_texts(messages, self._reveal(text) if self._mark in text else text)
         text, repaired = without_surrogates(text)
         if self._mark in text:
             parts = [self._reveal(part) for part in self._special.split(text)]
@@ -68,6 +75,10 @@ class ChatTemplate:
             chat = Chat(text)
         chat.repaired = repaired
         return chat
+
+    def _render(self, messages: list[Message], tools: list[Any]) -> str:
+        template = self._templates["tool_use" if tools else "default"]
+        return template.render(self._variables, messages=messages, tools=tools or None)
 
     def _hide(self, value: Any) -> Any:
         """With each special token spelled in digits, so that it is told from the template's."""
@@ -95,10 +106,7 @@ class _Generation(jinja2.ext.Extension):
 
 
 def load_template(path: str) -> jinja2.Template:
-    try:
-        return _compile(Path(path).read_text("utf-8-sig"), path)
-    except (OSError, UnicodeDecodeError) as error:
-        raise ShardmillError(f"cannot read the chat template {path}: {error}.") from None
+    return _compile(read_template(path), path)
 
 
 def _compile(source: str, name: str) -> jinja2.Template:
@@ -127,35 +135,30 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-def _own_template(frozen: Frozen, settings: dict[str, Any]) -> jinja2.Template:
-    if os.path.exists(path := f"{TOKENIZER}/chat_template.jinja"):
-        return load_template(path)
-    source = settings.get("chat_template")
-    if isinstance(source, list):
-        source = {named["name"]: named["template"] for named in source}.get("default")
-    if not source:
+def _templates(path: str, frozen: Frozen, config: dict[str, Any]) -> dict[str, jinja2.Template]:
+    """The `default` template, and the one for `tool_use`. Most tokenizers have one for both."""
+    names = ("default", "tool_use")
+    if path or os.path.exists(CHAT_TEMPLATE):
+        return dict.fromkeys(names, load_template(path or CHAT_TEMPLATE))
+    own = config.get("chat_template", "")
+    named = {t["name"]: t["template"] for t in own} if isinstance(own, list) else {"default": own}
+    if not named.get("default"):
         raise ShardmillError(
             f"the tokenizer {frozen.name} has no chat template. "
             "Name a Jinja file in `tokenizer.chat_template`."
         )
-    return _compile(source, f"the chat template of {frozen.name}")
+    title = f"the chat template of {frozen.name}"
+    compiled = {name: _compile(named[name], title) for name in names if name in named}
+    return {"tool_use": compiled["default"]} | compiled
 
 
-def _token_variables(frozen: Frozen, settings: dict[str, Any]) -> dict[str, Any]:
+def _token_variables(frozen: Frozen, named: dict[str, str | None]) -> dict[str, Any]:
     """`eos_token` and the like. A bare tokenizer.json names none, so it gets our BOS and EOS."""
     contents = {token["id"]: token["content"] for token in added_tokens()}
     frame = {"bos_token": frozen.bos_ids, "eos_token": frozen.eos_ids}
     variables = {
         name: "".join(contents.get(token_id, "") for token_id in ids)
         for name, ids in frame.items()
-        if name not in settings
+        if name not in named
     }
-    for name in _TOKEN_NAMES:
-        if token := settings.get(name):
-            variables[name] = token["content"] if isinstance(token, dict) else token
-    return variables
-
-
-def _json_file(name: str) -> dict[str, Any]:
-    path = Path(TOKENIZER, name)
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    return variables | {name: token for name, token in named.items() if token}

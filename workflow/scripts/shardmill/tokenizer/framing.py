@@ -1,11 +1,11 @@
 """Which ids go before and after each document."""
 
-import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tokenizers import Tokenizer
 
 from shardmill.errors import ShardmillError, some
+from shardmill.tokenizer.settings import CONFIG, named_tokens, settings_in
 
 # For a bare tokenizer.json. Tokens that end a chat turn are left out: they are not document ends.
 _USUAL = {
@@ -25,7 +25,7 @@ def choose_framing(
 ) -> Framing:
     own_bos, own_eos = _added_by_tokenizer(tokenizer)
     if bos == "auto":
-        bos = bool(own_bos or _settings(files, "tokenizer_config.json").get("add_bos_token"))
+        bos = bool(own_bos or settings_in(files, CONFIG).get("add_bos_token"))
 
     def ids(role: str, setting: bool | str, own: list[int]) -> list[int]:
         if isinstance(setting, bool):
@@ -50,12 +50,10 @@ def _added_by_tokenizer(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
 
 
 def _declared(tokenizer: Tokenizer, files: dict[str, bytes], role: str) -> int:
-    for file in ("tokenizer_config.json", "special_tokens_map.json"):
-        token = _settings(files, file).get(f"{role}_token")
-        token = token.get("content") if isinstance(token, dict) else token
-        if token and (token_id := tokenizer.token_to_id(token)) is not None:
-            return int(token_id)
-    token_id = _settings(files, "config.json").get(f"{role}_token_id", -1)
+    token = named_tokens(files).get(f"{role}_token")
+    if token and (token_id := tokenizer.token_to_id(token)) is not None:
+        return int(token_id)
+    token_id = settings_in(files, "config.json").get(f"{role}_token_id", -1)
     specials = special_tokens(tokenizer)
     if token_id in specials.values():
         return int(token_id)
@@ -64,13 +62,6 @@ def _declared(tokenizer: Tokenizer, files: dict[str, bytes], role: str) -> int:
         problem = f"cannot tell the tokenizer's {role.upper()}. Name it in `tokenizer.{role}`"
         raise _error(tokenizer, f"{problem}, or set that to false")
     return usual[0]
-
-
-def _settings(files: dict[str, bytes], name: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(files.get(name, b"{}")))
-    except (ValueError, TypeError) as error:
-        raise ShardmillError(f"the tokenizer's {name} is broken: {error}") from None
 
 
 def _error(tokenizer: Tokenizer, problem: str) -> ShardmillError:

@@ -20,7 +20,8 @@ from shardmill.tokenizer.encoder import sample_of
 from shardmill.tokenizer.engines import reference_engine
 from shardmill.tokenizer.files import MAIN, get_published
 from shardmill.tokenizer.framing import choose_framing, special_tokens
-from shardmill.tokenizer.frozen import FACTS, FAST, PUBLISHED, TEXT_ONLY, Frozen
+from shardmill.tokenizer.frozen import CHAT_TEMPLATE, FACTS, FAST, PUBLISHED, TEXT_ONLY, Frozen
+from shardmill.tokenizer.settings import read_template
 from shardmill.tokenizer.spec import FreezeSpec
 
 
@@ -45,6 +46,8 @@ def frozen_files(
     files, commit = get_published(spec.name, revision, spec.trust_remote_code)
     files[MAIN], definition, tokenizer = load_whole(spec.name, files[MAIN])
     made = {f"{TOKENIZER}/{name}": content for name, content in files.items()}
+    if spec.chat_template:  # transformers prefers this file to a template in tokenizer_config.json
+        made[CHAT_TEMPLATE] = read_template(os.path.expanduser(spec.chat_template)).encode()
 
     framing = choose_framing(tokenizer, files, spec.bos, spec.eos)
     frame_ids = framing.bos_ids + framing.eos_ids

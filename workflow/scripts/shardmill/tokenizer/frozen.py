@@ -9,6 +9,7 @@ from shardmill.paths import TOKENIZER
 FREEZE_JOB = "freeze/tokenizer"
 FACTS = f"{TOKENIZER}/shardmill.json"
 PUBLISHED = f"{TOKENIZER}/tokenizer.json"
+CHAT_TEMPLATE = f"{TOKENIZER}/chat_template.jinja"
 # Derived from the published file, where needed: for text in which special tokens stay text,
 # and for the fast engine.
 TEXT_ONLY = f"{TOKENIZER}/shardmill-text.json"

@@ -1,5 +1,6 @@
 """Plan the job that freezes the tokenizer."""
 
+import os
 from importlib.metadata import PackageNotFoundError, version
 
 import msgspec
@@ -23,6 +24,7 @@ def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None
     # The others cannot be read before a download or the tokenizer itself, or run the user's code.
     firsts = [listed[0] for listed in shards.values()]
     sample = [shard for shard in firsts if not (reading(shard).needs or shard.reader)]
+    template = [os.path.expanduser(spec.chat_template)] if spec.chat_template else []
     try:
         fastokens = version("fastokens")
     except PackageNotFoundError:
@@ -36,7 +38,7 @@ def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None
             step="shardmill.tokenizer.freeze:freeze",
             spec=spec,
             version=1,
-            reads=local_files(spec.name),
+            reads=list(dict.fromkeys(local_files(spec.name) + template)),
             # Agreement holds for the versions that were compared.
             recheck=f"tokenizers {version('tokenizers')}, fastokens {fastokens}",
             hints={

@@ -3,7 +3,7 @@
 import msgspec
 
 
-class FreezeSpec(msgspec.Struct):
+class FreezeSpec(msgspec.Struct, omit_defaults=True):
     name: str
     revision: str | None
     bos: bool | str
@@ -11,3 +11,4 @@ class FreezeSpec(msgspec.Struct):
     parse_special_tokens: bool
     engine: str
     trust_remote_code: bool
+    chat_template: str | None = None  # the user's file
