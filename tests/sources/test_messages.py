@@ -135,6 +135,45 @@ def test_a_template_may_trim_quote_and_drop_reasoning_but_no_more(render):
     assert "changes or leaves out the text" in render([user("<think>hm</think> c")], jinja)
 
 
+def write_csv(table, path):
+    with open(path, "w", newline="") as file:
+        rows = (row.values() for row in table.to_pylist())
+        cells = ([c if isinstance(c, str | None) else json.dumps(c) for c in row] for row in rows)
+        csv.writer(file).writerows([table.column_names, *cells])
+
+
+WRITERS = {
+    "jsonl": lambda table, path: path.write_text("\n".join(map(json.dumps, table.to_pylist()))),
+    "json": lambda table, path: path.write_text(json.dumps(table.to_pylist())),
+    "parquet": pq.write_table,
+    "arrow": pyarrow.feather.write_feather,
+    "csv": write_csv,
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_tools_and_system_are_read_from_any_file_that_has_them(render, project, kind):
+    def read(columns, **settings):
+        WRITERS[kind](pa.table(columns), project.folder / f"table.{kind}")
+        return render([], files=f"table.{kind}", **settings).split("\n")
+
+    chats, plain = {"chat": [[user("Hi")]] * 2}, "[user Hi]"
+    assert read(chats) == [plain] * 2
+    for tools in ([{"name": "saw"}], '[{"type": "function", "function": {"name": "saw"}}]'):
+        columns = {"system": ["S", None], **chats, "tools": [tools, None]}
+        assert read(columns) == [f'[tool {{"name": "saw"}}][system S]{plain}', plain]
+        assert read(columns, tools=False) == [f"[system S]{plain}", plain]
+        assert read(columns, tools=False, system=False) == [plain] * 2
+
+
+def test_the_nulls_that_parquet_adds_are_not_arguments(render, project):
+    calls = [[assistant("", tool_calls=[WEIGH | {"arguments": {key: 1}}])] for key in "ab"]
+    pq.write_table(pa.table({"chat": calls}), project.folder / "calls.parquet")
+    expected = '[assistant <weigh {"a": 1}>]\n[assistant <weigh {"b": 1}>]'
+    assert render([], files="calls.parquet") == expected
+    assert '{"a": null}' in render([assistant("", tool_calls=[WEIGH | {"arguments": {"a": None}}])])
+
+
 def test_a_system_field_is_said_once(render):
     expected = "[system Be brief][user Hi]"
     parts = [{"type": "text", "text": "Be brief"}]

@@ -34,6 +34,7 @@ def read_batches(
 
 def columns_of(schema: pa.Schema, shard: Shard) -> list[str]:
     fields = shard.fields() or schema.names
+    fields = fields + [name for name in shard.optional_fields() if name in schema.names]
     return list(dict.fromkeys(_column_path(schema, field)[0] for field in fields))
 
 

@@ -88,7 +88,10 @@ class _Table:
         return block[sum(map(len, block.splitlines(keepends=True)[:taken])) :]
 
     def _choose_columns(self) -> None:
-        for name in self._shard.fields() or filter(None, self._header):
+        titles = {cell.strip().lower() for cell in self._header}
+        if names := self._shard.fields():
+            names += [name for name in self._shard.optional_fields() if name in titles]
+        for name in names or filter(None, self._header):
             columns = [n for n, cell in enumerate(self._header) if cell == name] or [
                 n for n, cell in enumerate(self._header) if cell.strip().lower() == name.lower()
             ]
