@@ -153,6 +153,18 @@ def test_transformers_loads_the_template_that_the_data_was_made_with(project, bu
     assert built() == by_the_frozen_tokenizer() == by_transformers(project, CHATS)
 
 
+def test_transformers_gives_that_template_the_tokens_of_a_bare_tokenizer_json(project, built):
+    from transformers import AutoTokenizer
+
+    project.write("tok.json", set_up(project).to_str())
+    project.write("chat.jinja", TEMPLATE)
+    project.config["tokenizer"] = {"name": "tok.json", "bos": True, "chat_template": "chat.jinja"}
+    project.build()
+    tokenizer = AutoTokenizer.from_pretrained(project.results / "tokenizer")
+    loaded = [tokenizer.apply_chat_template(chat, return_dict=False) for chat in CHATS]
+    assert built() == loaded == by_transformers(project, CHATS)
+
+
 @pytest.mark.xfail(strict=True, reason="every job still follows a change of the freeze job")
 def test_an_edit_to_the_template_rebuilds_only_chats(project):
     for jobs, _ in edits_of_the_template(project):

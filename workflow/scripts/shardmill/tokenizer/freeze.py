@@ -19,9 +19,9 @@ from shardmill.tokenizer.definition import Definition
 from shardmill.tokenizer.encoder import sample_of
 from shardmill.tokenizer.engines import reference_engine
 from shardmill.tokenizer.files import MAIN, get_published
-from shardmill.tokenizer.framing import choose_framing, special_tokens
+from shardmill.tokenizer.framing import Framing, choose_framing, special_tokens
 from shardmill.tokenizer.frozen import CHAT_TEMPLATE, FACTS, FAST, PUBLISHED, TEXT_ONLY, Frozen
-from shardmill.tokenizer.settings import read_template
+from shardmill.tokenizer.settings import CONFIG, named_tokens, read_template, settings_in
 from shardmill.tokenizer.spec import FreezeSpec
 
 
@@ -46,11 +46,11 @@ def frozen_files(
     files, commit = get_published(spec.name, revision, spec.trust_remote_code)
     files[MAIN], definition, tokenizer = load_whole(spec.name, files[MAIN])
     made = {f"{TOKENIZER}/{name}": content for name, content in files.items()}
-    if spec.chat_template:  # transformers prefers this file to a template in tokenizer_config.json
-        made[CHAT_TEMPLATE] = read_template(os.path.expanduser(spec.chat_template)).encode()
 
     framing = choose_framing(tokenizer, files, spec.bos, spec.eos)
     frame_ids = framing.bos_ids + framing.eos_ids
+    if spec.chat_template:
+        made |= _for_transformers(spec.chat_template, files, tokenizer, framing)
     added_ids = tokenizer.get_added_tokens_decoder()
     vocab_size = 1 + max(edits.highest_model_id(definition), *added_ids, *frame_ids, 0)
 
@@ -90,6 +90,22 @@ def load_whole(name: str, content: bytes) -> tuple[bytes, Definition, Tokenizer]
         return content, definition, Tokenizer.from_buffer(content)
     except Exception as error:  # `tokenizers` raises plain Exceptions
         raise ShardmillError(f"{name} is not a valid tokenizer.json: {error!r}") from None
+
+
+def _for_transformers(
+    template: str, files: dict[str, bytes], tokenizer: Tokenizer, framing: Framing
+) -> dict[str, bytes]:
+    """The user's template, and the BOS and EOS that it gets from us if the files name none."""
+    made = {CHAT_TEMPLATE: read_template(os.path.expanduser(template)).encode()}
+    frame = {"bos_token": framing.bos_ids, "eos_token": framing.eos_ids}
+    unnamed = {
+        name: tokenizer.id_to_token(ids[0])
+        for name, ids in frame.items()
+        if len(ids) == 1 and name not in named_tokens(files)
+    }
+    if unnamed:
+        made[f"{TOKENIZER}/{CONFIG}"] = msgspec.json.encode(settings_in(files, CONFIG) | unnamed)
+    return made
 
 
 def _text_only(definition: Definition, tokenizer: Tokenizer, frame_ids: list[int]) -> Definition:
