@@ -34,7 +34,7 @@ def as_messages(value: Any, name: str, system: Any, padded: bool) -> list[Messag
 
 def as_tools(value: Any, padded: bool) -> list[dict[str, Any]]:
     try:
-        return _functions(value, "`tools`", padded)
+        return _functions(value, "`tools`", padded) if value else []
     except ChatError as error:
         raise ChatError(f"{error} (`tools: false` ignores the field)") from None
 

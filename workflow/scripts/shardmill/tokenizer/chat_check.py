@@ -12,18 +12,13 @@ from typing import Any, NamedTuple
 from shardmill.tokenizer.chat import REASONING, ChatError, Message
 
 Render = Callable[[list[Message], list[Any]], str]
+# For each message: its role, whether it has text and reasoning, and how many calls it makes.
+Outline = tuple[tuple[str, bool, bool, int], ...]
 
 _THINK = re.compile(r"<think>.*?</think>|</think>", re.DOTALL)
 # A stand-in's parts or arguments as Python prints them, or its arguments quoted twice.
 _MANGLED = re.compile(r"""'(text|qzkey)': 'qz|"text": "qz|\\"qzkey""")
 _NO_SYSTEM = " (`system: false` ignores a `system` field)"
-
-
-class Turn(NamedTuple):
-    role: str
-    has_text: bool
-    has_reasoning: bool
-    calls: int
 
 
 class Form(NamedTuple):
@@ -34,9 +29,9 @@ class Form(NamedTuple):
 _FORMS = [Form(), Form(json_text=True), Form(parts=True), Form(parts=True, json_text=True)]
 
 
-def outline(messages: list[Message]) -> tuple[Turn, ...]:
+def outline(messages: list[Message]) -> Outline:
     return tuple(
-        Turn(
+        (
             m["role"],
             bool(m["content"].strip()),
             bool(m.get("reasoning")),
@@ -46,7 +41,7 @@ def outline(messages: list[Message]) -> tuple[Turn, ...]:
     )
 
 
-def choose_form(render: Render, turns: tuple[Turn, ...], tools: int) -> tuple[Form, str]:
+def choose_form(render: Render, turns: Outline, tools: int) -> tuple[Form, str]:
     """The form in which the template shows the most of such a chat, and its fault, if any."""
     messages, definitions, wanted = _stand_in(turns, tools)
     faults: dict[Form, list[str]] = {}
@@ -99,9 +94,7 @@ def require_texts(messages: list[Message], rendered: str) -> None:
                 )
 
 
-def _stand_in(
-    turns: tuple[Turn, ...], tools: int
-) -> tuple[list[Message], list[Any], dict[str, str]]:
+def _stand_in(turns: Outline, tools: int) -> tuple[list[Message], list[Any], dict[str, str]]:
     """Messages, tools, and what each word in them stands for."""
     wanted: dict[str, str] = {}
 
@@ -116,15 +109,15 @@ def _stand_in(
         {"type": "function", "function": {"name": word(no_tools), **tool}} for _ in range(tools)
     ]
     messages, unanswered = [], []
-    for number, turn in enumerate(turns):
-        what = f"message {number}, whose role is `{turn.role[:40]}`"
-        if turn.role == "system":
+    for number, (role, has_text, has_reasoning, calls) in enumerate(turns):
+        what = f"message {number}, whose role is `{role[:40]}`"
+        if role == "system":
             what += _NO_SYSTEM
-        message: Message = {"role": turn.role, "content": word(what) if turn.has_text else ""}
-        if turn.has_reasoning:
+        message: Message = {"role": role, "content": word(what) if has_text else ""}
+        if has_reasoning:
             message |= dict.fromkeys(REASONING, "r")
-        if turn.calls:
-            unanswered = [word(f"a tool call in {what}") for _ in range(turn.calls)]
+        if calls:
+            unanswered = [word(f"a tool call in {what}") for _ in range(calls)]
             arguments = f"the arguments of a tool call in {what}"
             message["tool_calls"] = [
                 {
@@ -134,7 +127,7 @@ def _stand_in(
                 }
                 for name in unanswered
             ]
-        elif turn.role == "tool" and unanswered:
+        elif role == "tool" and unanswered:
             message |= {"name": "f", "tool_call_id": unanswered.pop(0).upper()}
         messages.append(message)
     return messages, definitions, wanted

@@ -61,8 +61,10 @@ class ChatTemplate:
     def render(self, messages: list[Message], tools: list[Any]) -> Chat:
         """Raises ChatError if it would lose a part of the chat, and whatever the template does."""
         form, fault = self._form_for(outline(messages), len(tools))
-        given = in_form(messages, form), tools
-        text = self._render(*(self._hide(given) if self._guarding else given))
+        given = in_form(messages, form)
+        if self._guarding:
+            given, tools = self._hide(given), tools and self._hide(tools)
+        text = self._render(given, tools)
         if fault:
             raise ChatError(f"the chat template {fault}")
         require_texts(messages, self._reveal(text) if self._mark in text else text)
@@ -83,7 +85,9 @@ class ChatTemplate:
     def _hide(self, value: Any) -> Any:
         """With each special token spelled in digits, so that it is told from the template's."""
         if isinstance(value, str):
-            return self._special.sub(self._in_digits, value)
+            return (
+                self._special.sub(self._in_digits, value) if self._special.search(value) else value
+            )
         if isinstance(value, dict):
             return {self._hide(key): self._hide(inner) for key, inner in value.items()}
         return list(map(self._hide, value)) if isinstance(value, list | tuple) else value
