@@ -2,9 +2,19 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+_COUNT = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:E\+?\d\d?)?) ?([KMBT]?)")
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Section(BaseModel):
@@ -27,6 +37,15 @@ class Section(BaseModel):
                 raise ValueError(f"unknown key `{key}`. {hint}")
         return values
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_switches(cls, values: Any) -> Any:
+        """Where a key takes a switch or text, `no` is the switch."""
+        for key, field in cls.model_fields.items():
+            if bool in get_args(field.annotation) and isinstance(values, dict) and key in values:
+                values = values | {key: _SWITCHES.get(str(values[key]).lower(), values[key])}
+        return values
+
 
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_][\w.-]{0,99}", name):
@@ -46,20 +65,35 @@ def _parse_count(value: Any) -> Any:
         raise ValueError("expected a number, such as 4096, 500M or 10B")
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:E\+?\d\d?)?) ?([KMBT]?)", value.strip().upper())
+    match = _COUNT.fullmatch(value.strip().upper())
     if not match:
         raise ValueError(f"`{value}` is not a count. Write it like 4096, 500M or 10B.")
     return Decimal(match[1]) * 1000 ** ("", "K", "M", "B", "T").index(match[2])
+
+
+def _parse_length(value: Any) -> Any:
+    count = _parse_count(value)
+    if isinstance(value, str) and (unit := value.strip().upper()[-1]) in "KMBT":
+        binary = count * Decimal("1.024") ** ("KMBT".index(unit) + 1)
+        raise ValueError(f"`{value}` could mean {binary:.0f} or {count:.0f}. Write the number out.")
+    return count
 
 
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-# YAML reads a name such as 2024 as a number.
+# Far past any real value, and small enough for sums to fit in 64 bits.
+LARGEST = 10**18
+
+# A workflow that imports this one may give a name such as 2024 as a number.
 Text = Annotated[str, BeforeValidator(_number_as_text)]
 Name = Annotated[Text, AfterValidator(_check_name)]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_parse_count, json_schema_input_type=int | str)]
+Count = Annotated[
+    int, Field(ge=0, le=LARGEST), BeforeValidator(_parse_count, json_schema_input_type=int | str)
+]
+# A count that is a power of two by custom, so that 8k has two meanings.
+Length = Annotated[int, Field(ge=0, le=LARGEST), BeforeValidator(_parse_length)]
 Strings = Annotated[
     list[str],
     Field(min_length=1),

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from shardmill.config.base import Count, Name, Section
+from shardmill.config.base import LARGEST, Count, Length, Name, Section
 from shardmill.formats.catalog import FORMATS
 
 CHUNK_TOKENS = 1 << 24  # 64 MiB, the size that litdata advises
 MOST_DEFAULT_BLOCKS = 1 << 16  # the writer keeps an object for each block of a chunk
+
+Weight = Annotated[float, Field(ge=1e-9, le=LARGEST, allow_inf_nan=False)]
 
 
 class DatasetConfig(Section):
@@ -17,17 +19,17 @@ class DatasetConfig(Section):
     """The trainer's file format."""
     from_: list[Name] | None = Field(default=None, alias="from", min_length=1)
     """A mix, or a list of sources. By default every tokenized source."""
-    min_tokens: Count = 0
+    min_tokens: Length = 0
     """Drop documents with fewer tokens, BOS and EOS included."""
-    max_tokens: Count | None = None
+    max_tokens: Length | None = None
     """Drop documents with more tokens, BOS and EOS included."""
-    context_length: Count | None = None
+    context_length: Length | None = None
     """huggingface and litdata: the tokens in each block."""
     blocks_per_chunk: Count | None = None
     """litdata: by default, as many as make 64 MiB."""
     tokens_per_file: Count | None = None
     """megatron (10B by default) and llmc (100M). The last file also takes the remainder."""
-    weights: dict[Name, Annotated[float, Field(gt=0, allow_inf_nan=False)]] | None = None
+    weights: dict[Name, Weight] | None = None
     """megatron: each source's share of the samples. By default, its share of the tokens."""
 
     @field_validator("format")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from shardmill.config.base import Count, Section
+from shardmill.config.base import Count, Length, Section
 
 
 class ExportTokenizer(Section):
@@ -27,7 +27,7 @@ class ExportConfig(Section):
         ExportTokenizer, BeforeValidator(_name_alone, json_schema_input_type=str | ExportTokenizer)
     ]
     """The tokenizer that made the ids."""
-    batch_size: Count = 1024
+    batch_size: Length = 1024
     """Rows in a training step."""
     steps_per_file: Count = 1000
     """Steps in each .jsonl.gz file."""

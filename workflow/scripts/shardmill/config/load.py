@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,21 +21,31 @@ IMPLIED = f"the default {DEFAULT_CONFIG}"
 DEMO = "the demo"
 
 
-class _NoDuplicateKeys(yaml.SafeLoader):
-    """YAML keeps the last of two equal keys, which would silently lose a source."""
+class _AsTyped(yaml.SafeLoader):
+    """Leaves scalars as text, for the config's types to read: to YAML, 010 is 8 and `no` false."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag: str = super().resolve(kind, value, implicit)
+        if kind is not yaml.ScalarNode or tag.endswith((":null", ":merge")):
+            return tag
+        return tag if value.lower() in ("true", "false") else self.DEFAULT_SCALAR_TAG
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if str(key.value) in seen:  # YAML keeps the last, which would silently lose a source
                 raise yaml.MarkedYAMLError(
                     None, None, f"`{key.value}` is given twice", key.start_mark
                 )
             seen.add(str(key.value))
+            if key.value != "<<":
+                key.tag = self.DEFAULT_SCALAR_TAG
         return super().construct_mapping(node, deep)
 
 
-def read_config_files(paths: Sequence[str | Path]) -> dict[str, Any]:
+def read_config_files(
+    paths: Sequence[str | Path], loader: type[yaml.SafeLoader] = _AsTyped
+) -> dict[str, Any]:
     """Later files override earlier ones key by key, as with Snakemake's --configfile."""
     values: dict[str, Any] = {}
     for path in paths:
@@ -43,8 +53,8 @@ def read_config_files(paths: Sequence[str | Path]) -> dict[str, Any]:
             text = Path(path).read_bytes()
             # JSON may be indented with tabs, which YAML forbids.
             text = text.expandtabs() if str(path).endswith(".json") else text
-            loaded = yaml.load(text, _NoDuplicateKeys) or {}
-        except (OSError, yaml.YAMLError) as error:
+            loaded = yaml.load(text, loader) or {}
+        except (OSError, ValueError, yaml.YAMLError) as error:
             for mark in (getattr(error, f"{part}_mark", None) for part in ("context", "problem")):
                 if mark:
                     mark.name, mark.buffer = str(path), None  # its line may hold a credential
@@ -58,7 +68,7 @@ def read_config_files(paths: Sequence[str | Path]) -> dict[str, Any]:
 def resolve_config(values: Mapping[str, Any], files: Sequence[str | Path]) -> tuple[Config, str]:
     """The config to build, and where it came from. `values` is what Snakemake has read."""
     if files or values.keys() & {"sources", "exports"}:
-        read_config_files(files)  # for its checks
+        values = _with_typed_text(values, files)
         origin = " ".join(os.path.relpath(path) for path in files) or "the given settings"
     elif os.path.exists(DEFAULT_CONFIG):
         values, origin = _merged(read_config_files([DEFAULT_CONFIG]), values), IMPLIED
@@ -100,6 +110,8 @@ def _describe(problem: Mapping[str, Any]) -> str:
         cause = "this key is required"
     elif problem["type"] in ("model_type", "dict_type"):
         cause = f"expected keys and values, not {problem['input']!r}"
+    elif problem["type"].startswith(("greater_than", "less_than")):
+        cause = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']}"
     else:
         cause = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
     return f"{place}: {cause}" if place else cause
@@ -111,6 +123,38 @@ def _demo_config() -> dict[str, Any]:
     for source in values["sources"].values():
         source["files"] = os.path.join(glob.escape(str(workflow_root())), source["files"])
     return values
+
+
+def _with_typed_text(values: Mapping[str, Any], files: Sequence[str | Path]) -> Any:
+    """Undo Snakemake's reading of the files, but keep what --config or a Snakefile changed."""
+    whole = read_config_files(files), read_config_files(files, yaml.SafeLoader)
+    # A workflow that imports this one may pass any section of its own config.
+    typed, parsed = max(
+        _sections(*whole), key=lambda pair: sum(pair[1].get(k) == v for k, v in values.items())
+    )
+    return _restored(values, typed, parsed)
+
+
+def _sections(typed: Any, parsed: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(typed, dict) and isinstance(parsed, dict):
+        yield typed, parsed
+        for key in typed:
+            yield from _sections(typed[key], parsed.get(key))
+
+
+def _restored(value: Any, typed: Any, parsed: Any) -> Any:
+    if value == parsed:
+        return typed
+    if not all(isinstance(each, Mapping) for each in (value, typed, parsed)):
+        return value
+    kept = {}
+    for name in typed:  # in the file's order, which decides that of a mix's slices
+        key = name if name in parsed else yaml.safe_load(name)
+        if key in value:
+            kept[name] = _restored(value[key], typed[name], parsed[key])
+        elif name in value:
+            kept[name] = value[name]
+    return _merged(kept, {key: value[key] for key in value if key not in parsed})
 
 
 def _merged(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from shardmill.config.base import Count, Section, as_list
+from shardmill.config.base import LARGEST, Count, Section, Text, as_list
 
 # How far int(shards / fraction) may move a fraction before that is a mistake and not rounding.
 ROUNDING_TOLERANCE = 0.05
 
-Key = Annotated[str, BeforeValidator(str)]  # YAML reads a subset such as 2024 as a number
-Fraction = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=1e-9, allow_inf_nan=False)]
 
 
 def _as_mapping(value: Any) -> Any:
@@ -18,13 +17,13 @@ def _as_mapping(value: Any) -> Any:
 
 
 Fractions = Annotated[
-    dict[Key, Fraction],
+    dict[Text, Fraction],
     BeforeValidator(_as_mapping, json_schema_input_type=float | dict[str, float]),
 ]
 
 
 class SliceConfig(Section):
-    shards: int = Field(default=1, ge=1)
+    shards: int = Field(default=1, ge=1, le=10**9)
     """Each shuffled subset is cut into int(shards / fraction) pieces."""
     shard_index: Annotated[
         list[Annotated[int, Field(ge=0)]],
@@ -64,13 +63,13 @@ class SliceConfig(Section):
 
 
 class MixConfig(Section):
-    slices: dict[Key, SliceConfig] = {}
+    slices: dict[Text, SliceConfig] = {}
     """Row slices, by source."""
     tokens: Annotated[Count, Field(gt=0)] | None = None
     """A budget of training tokens, such as 10B."""
-    weights: dict[Key, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
+    weights: dict[Text, Annotated[float, Field(ge=0, le=LARGEST, allow_inf_nan=False)]] = {}
     """The budget's shares, by `source` or `source/subset`. They need not add up to anything."""
-    max_epochs: Fraction = 1
+    max_epochs: float = Field(default=1, gt=0, le=100_000, allow_inf_nan=False)
     """How often a budget may use a source."""
     seed: int = Field(default=42, ge=0)
     """Decides which rows are taken, and their order."""
