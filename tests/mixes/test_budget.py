@@ -67,6 +67,12 @@ def test_a_budget_that_cannot_be_met_gives_the_largest_that_can(mixing):
     assert not (mixing.results / "mixes").exists()
 
 
+def test_a_vanishing_weight_takes_nothing(mixing):
+    mixing.config["mixes"] = {"m": {"tokens": 2000, "weights": {"short": 1e-320, "long": 1}}}
+    mixing.build()
+    assert list(mixing.manifest["mixes"]["m"]["splits"]["train"]["sources"]) == ["long"]
+
+
 def test_val_is_the_sources_validation_whatever_the_weights(mixing, tmp_path, monkeypatch):
     mixing.config["validation"] = {"fraction": 0.1}
     mix = {"tokens": 2000, "weights": {"short": 1, "long": 0}, "parquet": True}

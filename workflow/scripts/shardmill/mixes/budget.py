@@ -47,7 +47,7 @@ def select_budget(spec: BudgetSpec, run: Run) -> dict[str, Any]:
         unseen = {name: draw.once_more for name, draw in draws.items()}
         for number, member in enumerate(spec.members):
             name = weight_of[member.label]
-            for first, fates in numbered_chunks(read_fates(member)):
+            for first, fates in numbered_chunks(read_fates(member), draws[name].epochs + 1):
                 copies = (fates == VAL).astype(np.int64)
                 own, unseen[name] = np.split(unseen[name], [np.count_nonzero(fates == TRAIN)])
                 copies[fates == TRAIN] = own + draws[name].epochs
@@ -64,12 +64,11 @@ def select_budget(spec: BudgetSpec, run: Run) -> dict[str, Any]:
 
 def largest_budget(spec: BudgetSpec, available: dict[str, int]) -> tuple[int, str]:
     """The most tokens that the weights allow, and the source that runs out there."""
-    return min(
-        # The last factor keeps a share of 1/3 from costing a token to rounding.
-        (int(available[w.name] * spec.max_epochs / w.share * (1 + 1e-15)), w.name)
-        for w in spec.weights
-        if w.share
+    tokens, scarce = min(
+        (available[w.name] * spec.max_epochs / w.share, w.name) for w in spec.weights if w.share
     )
+    # The factor keeps a share of 1/3 from costing a token to rounding.
+    return int(tokens * (1 + 1e-15)), scarce
 
 
 def _require_enough(spec: BudgetSpec, available: dict[str, int]) -> None:

@@ -28,9 +28,10 @@ def chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     return (array[start : start + CHUNK_ROWS] for start in range(0, len(array), CHUNK_ROWS))
 
 
-def numbered_chunks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Each chunk with the index of its first item."""
-    return zip(range(0, len(array), CHUNK_ROWS), chunks(array), strict=True)
+def numbered_chunks(array: NDArray[Any], copies: int = 1) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Each chunk with the index of its first item, leaving room for `copies` of every item."""
+    size = max(1, CHUNK_ROWS // copies)
+    return ((start, array[start : start + size]) for start in range(0, len(array), size))
 
 
 def read_fates(member: Member) -> NDArray[np.uint8]:

@@ -77,7 +77,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
         selection,
         needs=[member.job for member in members],
         scratch=True,
-        mem_per_row=math.ceil(SELECT_BYTES_PER_ROW + 4 * (mix.max_epochs - 1)),
+        mem_per_row=math.ceil(SELECT_BYTES_PER_ROW + 8 * max(mix.max_epochs - 1, 0)),
         minutes=10 + sum(sizes) // (20 * COPY_BYTES_PER_MINUTE),
     )
     scatters = []
