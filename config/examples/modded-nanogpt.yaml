@@ -16,4 +16,4 @@ sources:
 datasets:
   fineweb:
     format: llmc
-    tokens_per_file: 100M
+    tokens_per_file: 100M  # at most half of the training tokens: modded-nanogpt needs two files

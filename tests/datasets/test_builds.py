@@ -105,7 +105,7 @@ def test_length_buckets_share_out_the_documents(project, add_shards, load):
 @each_format
 def test_bounds_that_keep_nothing_are_an_error(project, add_shards, name):
     add_shards([10])
-    project.config["datasets"] = {"d": DATASETS[name] | {"min_tokens": "1K"}}
+    project.config["datasets"] = {"d": DATASETS[name] | {"min_tokens": 1000}}
     with pytest.raises(ShardmillError, match="all 9 of its documents are too short or too long"):
         project.build()
 
@@ -130,14 +130,14 @@ def test_from_chooses_the_sources_and_their_order(project, add_shards, load):
         ({"context_length": 8}, "`context_length` is for huggingface and litdata, not for llmc"),
         ({"weights": {"web": 1}}, "`weights` is for megatron, not for llmc"),
         ({"tokens_per_file": 0}, "d.tokens_per_file: should be at least 1, not 0"),
-        ({"tokens_per_file": "2B"}, "at most 1,073,741,824"),
+        ({"tokens_per_file": "501M"}, "at most 500,000,000"),
         ({"min_tokens": 9, "max_tokens": 8}, "`min_tokens` is above `max_tokens`"),
         ({"from": ["web", "web"]}, "`from` names `web` twice"),
         ({"from": "wbe"}, "d.from: `wbe` is neither a source nor a mix. Choose from: web."),
         ({"from": "raw"}, "`raw` has `tokenize: false`"),
         ({"format": "megatron", "weights": {"wbe": 1}}, "must name each of its sources"),
-        ({"format": "megatron", "weights": {"web": 0}}, "d.weights.web: should be greater than 0"),
-        ({"format": "litdata", "context_length": "1M", "blocks_per_chunk": 2000}, "at most 1,073"),
+        ({"format": "megatron", "weights": {"web": 0}}, "d.weights.web: should be greater than"),
+        ({"format": "litdata", "context_length": 10**6, "blocks_per_chunk": 2000}, "at most 1,073"),
     ],
 )
 def test_a_mistake_is_named_before_any_job(project, add_shards, settings, message):

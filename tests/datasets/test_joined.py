@@ -1,7 +1,9 @@
+import io
 import random
 from collections import Counter
 from itertools import chain
 
+import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
@@ -9,6 +11,9 @@ from corpus import EOS, default_tokenizer_json, expected_ids, jsonl, texts
 from project import ROOT
 from shardmill.config.load import read_config_files
 from shardmill.errors import ShardmillError
+from shardmill.formats import llmc
+from shardmill.formats.catalog import FORMATS
+from shardmill.formats.dataset_files import FileLabel, Folder
 
 
 def blend(project, split="train"):
@@ -104,7 +109,7 @@ def test_a_new_shard_renames_its_sources_prefixes_and_no_others(project, add_sha
     assert before - set(blend(project)) == {prefix for prefix in before if "/b-" in prefix} != set()
 
 
-def test_megatron_builds_samples_from_the_blend(project, add_shards, monkeypatch):
+def megatron_samples(project, val_list, sizes):
     from types import SimpleNamespace
 
     from megatron.core.datasets.blended_megatron_dataset_builder import (
@@ -113,10 +118,10 @@ def test_megatron_builds_samples_from_the_blend(project, add_shards, monkeypatch
     from megatron.core.datasets.gpt_dataset import GPTDataset, GPTDatasetConfig
     from megatron.core.datasets.utils import get_blend_from_list
 
-    a, b = two_sources(project, add_shards, weights={"a": 1, "b": 3})
-    project.build()
-    monkeypatch.chdir(project.folder)
-    lists = [(project.results / f"datasets/d/{s}/blend.txt").read_text() for s in ("train", "val")]
+    lists = [
+        (project.results / "datasets/d" / name).read_text()
+        for name in ("train/blend.txt", val_list)
+    ]
     config = GPTDatasetConfig(
         random_seed=0,
         sequence_length=16,
@@ -126,11 +131,41 @@ def test_megatron_builds_samples_from_the_blend(project, add_shards, monkeypatch
         reset_attention_mask=False,
         eod_mask_loss=False,
     )
-    builder = BlendedMegatronDatasetBuilder(GPTDataset, [400, 4, 0], lambda: True, config)
-    train, val, _ = builder.build()
+    return BlendedMegatronDatasetBuilder(GPTDataset, sizes, lambda: True, config).build()
+
+
+def test_megatron_builds_samples_from_the_blend(project, add_shards, monkeypatch):
+    two_sources(project, add_shards, weights={"a": 1, "b": 3})
+    project.build()
+    monkeypatch.chdir(project.folder)
+    train, val, _ = megatron_samples(project, "val/blend.txt", [400, 4, 0])
     drawn = Counter(int(train[number]["dataset_id"]) for number in range(400))
     assert drawn[len(blend(project)) - 1] == pytest.approx(300, abs=2)
     assert len(val[0]["tokens"]) == 16
+
+
+def test_megatron_validates_on_one_full_pass_or_on_many(project, add_shards, monkeypatch):
+    two_sources(project, add_shards)
+    add_shards([40], "b", seed=11)
+    project.build()
+    monkeypatch.chdir(project.folder)
+    tokens = blend(project, "val").values()
+    one_pass = sum((count - 1) // 16 for count in tokens)
+    assert len(tokens) > 1 and one_pass < 400
+    # Under --full-validation, Megatron asks for no number of samples.
+    assert len(megatron_samples(project, "val/prefixes.txt", [4, None, 0])[1]) == one_pass
+    assert len(megatron_samples(project, "val/blend.txt", [4, 400, 0])[1]) >= 400
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tokens_per_file"),
+    [("uint16", FORMATS["llmc"].most_tokens_per_file), ("int32", 250e6)],
+)
+def test_no_llmc_file_reaches_2_gib(dtype, tokens_per_file):
+    folder, label = Folder(lambda name: io.BytesIO(), str), FileLabel("d", "", "train", 0, "")
+    llmc.write_file(folder, label, [], int(2 * tokens_per_file - 1), dtype)  # with the remainder
+    with pytest.raises(ShardmillError, match="d_train_000000.bin would reach 2 GiB"):
+        llmc.write_file(folder, label, [], (2**31 - 1024) // np.dtype(dtype).itemsize, dtype)
 
 
 def test_ids_past_16_bits_survive_in_every_format(project, load):

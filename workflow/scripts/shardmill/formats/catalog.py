@@ -31,8 +31,8 @@ FORMATS = {
     "huggingface": Format(("context_length",), "pyarrow"),
     "litdata": Format(("context_length", "blocks_per_chunk"), "litdata", "litdata", True),
     "megatron": Format(("tokens_per_file", "weights"), tokens_per_file=10**10, blended=True),
-    # The header counts tokens in an int32, and the last file may be nearly twice as long.
-    "llmc": Format(("tokens_per_file",), tokens_per_file=10**8, most_tokens_per_file=2**30),
+    # llm.c and modded-nanogpt fail past 2 GiB, and the last file may be nearly twice as long.
+    "llmc": Format(("tokens_per_file",), tokens_per_file=10**8, most_tokens_per_file=5 * 10**8),
 }
 
 

@@ -4,8 +4,10 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.errors import ShardmillError
 from shardmill.formats.dataset_files import DataFile, FileLabel, Folder
 from shardmill.formats.documents import Documents, read_rest
 
@@ -18,6 +20,11 @@ def write_file(
     folder: Folder, label: FileLabel, batches: Iterable[Documents], tokens: int, dtype: str
 ) -> DataFile:
     written = DataFile(f"{label.dataset}_{label.split}_{label.number:06}.bin", 0)
+    if _HEADER.size + tokens * np.dtype(dtype).itemsize >= 2**31:
+        raise ShardmillError(
+            f"{written.name} would reach 2 GiB, where llm.c's loader fails. This tokenizer's ids "
+            "take 4 bytes, so set `tokens_per_file` to 250M or less."
+        )
     with folder.create(written.name) as file:
         file.write(_HEADER.pack(*_MAGIC_AND_VERSION[dtype], tokens))
         for documents in batches:

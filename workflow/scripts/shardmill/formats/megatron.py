@@ -35,14 +35,17 @@ def index(listing: Listing) -> dict[str, str]:
     totals: Counter[str] = Counter()
     for file in listing.files:
         totals[file.details["source"]] += file.tokens
-    lines = []
+    blend, prefixes = [], []
     for file in listing.files:
         source = file.details["source"]
         weight: float = file.tokens
         if listing.weights:
             weight = listing.weights[source] * file.tokens / totals[source]
-        lines.append(f"{weight} {listing.folder}/{file.name.removesuffix('.bin')}\n")
-    return {INDEX: "".join(lines)}
+        prefixes.append(f"{listing.folder}/{file.name.removesuffix('.bin')}\n")
+        blend.append(f"{weight} {prefixes[-1]}")
+    lists = {INDEX: "".join(blend)}
+    # Full validation refuses weights. Other validation needs them, or it runs out after one pass.
+    return lists if listing.split == "train" else {"prefixes.txt": "".join(prefixes)} | lists
 
 
 def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
