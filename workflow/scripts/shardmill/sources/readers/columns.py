@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shardmill.sources.readers import (
@@ -17,8 +18,8 @@ from shardmill.sources.readers import (
 )
 from shardmill.sources.shard import Shard
 
-# Rows are converted this many at a time: a dictionary column says little of its text's size.
-STEP_ROWS = 256
+_MOST_STEP_ROWS = 1024  # a row costs Python objects, however short it is
+_STRINGS = (pa.StringArray, pa.LargeStringArray, pa.StringViewArray)
 
 _Step = tuple[list[Any], int, bool]  # values, about how many bytes they take, and `Rows.checked`
 
@@ -26,10 +27,10 @@ _Step = tuple[list[Any], int, bool]  # values, about how many bytes they take, a
 def read_batches(
     batches: Iterable[pa.RecordBatch], schema: pa.Schema, shard: Shard
 ) -> Iterator[Rows]:
-    batches = _within_limit(batches, columns_of(schema, shard))
+    steps = _steps(batches, schema, columns_of(schema, shard))
     if shard.whole_rows:
-        return _gathered(_whole_rows(batches))
-    return _gathered(_values(batches, _column_path(schema, shard.field)))
+        return _gathered(_whole_rows(steps))
+    return _gathered(_values(steps, _column_path(schema, shard.field)))
 
 
 def columns_of(schema: pa.Schema, shard: Shard) -> list[str]:
@@ -48,21 +49,51 @@ def _column_path(schema: pa.Schema, field: str) -> list[str]:
     return field.split(".")
 
 
-def _within_limit(
-    batches: Iterable[pa.RecordBatch], columns: list[str]
-) -> Iterator[pa.RecordBatch]:
-    """The wanted columns. A row is measured before Python and the tokenizer multiply its size."""
-    first_row = 0
+def unshared_bytes(batch: pa.RecordBatch) -> int:
+    """The batch's size once each row holds its own text."""
+    return sum(map(_unshared_bytes, batch.columns))
+
+
+def _unshared_bytes(array: pa.Array) -> int:
+    """`nbytes` counts all of a dictionary or of a view's buffers, and each text in them once."""
+    kind = array.type
+    if pa.types.is_struct(kind):
+        return sum(map(_unshared_bytes, array.flatten()))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return _unshared_bytes(array.flatten())
+    is_dictionary = pa.types.is_dictionary(kind)
+    texts = array.dictionary if is_dictionary else array
+    name = str(texts.type)
+    if not name.endswith(("string", "binary", "_view")) or array.null_count == len(array):
+        return int((array.indices if is_dictionary else array).nbytes)
+    rows = array.indices.drop_null().to_numpy() if is_dictionary else np.arange(len(array))
+    rows = rows.astype(np.int64) + texts.offset
+    # Offsets, or views of 16 bytes that begin with their length.
+    places = np.frombuffer(texts.buffers()[1], np.int64 if "large" in name else np.int32)
+    lengths = places[4 * rows] if "view" in name else places[rows + 1] - places[rows]
+    return int(lengths.sum())
+
+
+def _steps(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, columns: list[str]
+) -> Iterator[tuple[pa.RecordBatch, int]]:
+    """Small slices of the wanted columns, measured before Python multiplies their size."""
+    types = str([field.type for field in schema if field.name in columns])
+    is_shared, row = "dictionary" in types or "_view" in types, 0
     for batch in batches:
-        batch = batch.select(columns)
-        for row in range(len(batch)) if batch.nbytes > MAX_ROW_BYTES else ():
-            # A slice of a dictionary column counts the whole dictionary.
-            cells = (column.slice(row, 1) for column in batch.columns)
-            plain = (c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in cells)
-            if sum(cell.nbytes for cell in plain) > MAX_ROW_BYTES:
-                raise too_long(first_row + row, "row")
-        first_row += len(batch)
-        yield batch
+        pending = [batch if batch.num_columns == len(columns) else batch.select(columns)]
+        while pending:
+            step = pending.pop()
+            rows, size = len(step), step.get_total_buffer_size()  # 25 times quicker than `nbytes`
+            if is_shared or size > BATCH_BYTES:
+                size = unshared_bytes(step) if is_shared else step.nbytes
+            if rows > _MOST_STEP_ROWS or (size > BATCH_BYTES and rows > 1):
+                pending += [step.slice(rows // 2), step.slice(0, rows // 2)]
+                continue
+            if size > MAX_ROW_BYTES:
+                raise too_long(row, "row")
+            row += rows
+            yield step, size
 
 
 def _gathered(steps: Iterable[_Step]) -> Iterator[Rows]:
@@ -77,15 +108,13 @@ def _gathered(steps: Iterable[_Step]) -> Iterator[Rows]:
     yield Rows(values, checked=checked)
 
 
-def _whole_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[_Step]:
-    for batch in batches:
-        for start in range(0, len(batch), STEP_ROWS):
-            step = batch.slice(start, STEP_ROWS)
-            try:
-                rows, checked = step.to_pylist(), True
-            except UnicodeDecodeError:
-                rows, checked = [_one_row(step.slice(row, 1)) for row in range(len(step))], False
-            yield rows, step.nbytes + 256 * len(step), checked
+def _whole_rows(steps: Iterable[tuple[pa.RecordBatch, int]]) -> Iterator[_Step]:
+    for step, size in steps:
+        try:
+            rows, checked = step.to_pylist(), True
+        except UnicodeDecodeError:
+            rows, checked = [_one_row(step.slice(row, 1)) for row in range(len(step))], False
+        yield rows, size + 256 * len(step), checked
 
 
 def _one_row(row: pa.RecordBatch) -> Any:
@@ -95,21 +124,19 @@ def _one_row(row: pa.RecordBatch) -> Any:
         return Bad(NOT_UTF8)
 
 
-def _values(batches: Iterable[pa.RecordBatch], path: list[str]) -> Iterator[_Step]:
-    for batch in batches:
-        column = batch.column(path[0])
+def _values(steps: Iterable[tuple[pa.RecordBatch, int]], path: list[str]) -> Iterator[_Step]:
+    for step, size in steps:
+        column = step.column(0)
         for member in path[1:]:
             column = column.flatten()[column.type.get_field_index(member)]
-        for start in range(0, len(column), STEP_ROWS):
-            step = column.slice(start, STEP_ROWS)
-            if pa.types.is_dictionary(step.type):
-                step = step.dictionary_decode()
-            try:
-                values = step.to_pylist()
-                checked = "string" in str(step.type).split("<")[0] and not step.null_count
-            except UnicodeDecodeError:
-                values, checked = step.cast(pa.large_binary()).to_pylist(), False
-            yield values, step.nbytes + 32 * len(step), checked
+        if isinstance(column, pa.DictionaryArray):
+            column = column.dictionary_decode()
+        try:
+            values = column.to_pylist()
+            checked = isinstance(column, _STRINGS) and not column.null_count
+        except UnicodeDecodeError:
+            values, checked = column.cast(pa.large_binary()).to_pylist(), False
+        yield values, size + 32 * len(values), checked
 
 
 def _leaf_names(column: pa.Field) -> list[str]:

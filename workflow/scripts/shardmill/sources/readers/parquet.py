@@ -7,8 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardmill.sources.readers import BATCH_BYTES, MAX_ROW_BYTES, Rows, UnreadableError, too_long
-from shardmill.sources.readers.columns import STEP_ROWS, columns_of, read_batches
+from shardmill.sources.readers.columns import columns_of, read_batches, unshared_bytes
 from shardmill.sources.shard import Shard
+
+# Long rows that follow short ones come unannounced, and this many are then unpacked together.
+_MOST_ROWS = 64
 
 
 def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
@@ -24,7 +27,7 @@ def read(file: BinaryIO, shard: Shard) -> Iterator[Rows]:
 
 
 def _batches(parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
-    first_row = 0
+    first_row, rows = 0, 1
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
         for chunk in map(group.column, range(group.num_columns)):
@@ -33,6 +36,10 @@ def _batches(parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordB
             if too_large and chunk.path_in_schema in columns:
                 raise too_long(first_row, "the row group from row")
         first_row += group.num_rows
-        row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
-        rows = max(1, min(STEP_ROWS, BATCH_BYTES // row_bytes))
-        yield from parquet.iter_batches(rows, [number], columns, use_threads=False)
+        for batch in parquet.iter_batches(rows, [number], columns, use_threads=False):
+            # The footer's sizes hide repeats, and long rows among short ones. These rows do not.
+            if (size := batch.get_total_buffer_size()) > BATCH_BYTES:
+                size = unshared_bytes(batch)
+            rows = min(_MOST_ROWS, 2 * rows, 1 + len(batch) * BATCH_BYTES // (size + 1))
+            parquet.reader.set_batch_size(rows)
+            yield batch
