@@ -3,12 +3,14 @@ import gzip
 import json
 import lzma
 import sys
+from functools import partial
+from itertools import accumulate
 from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpus import jsonl, texts
@@ -17,13 +19,19 @@ from shardmill.config.sources import SourceConfig
 from shardmill.errors import ShardmillError
 from shardmill.sources.listing import list_shards
 from shardmill.sources.read import ShardReader
+from shardmill.sources.readers import BATCH_BYTES
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-COMPRESSORS = {"gz": gzip.compress, "zst": zstd.compress, "xz": lzma.compress, "bz2": bz2.compress}
+COMPRESSORS = {
+    "gz": partial(gzip.compress, mtime=0),
+    "zst": partial(zstd.compress, options={zstd.CompressionParameter.checksum_flag: 1}),
+    "xz": partial(lzma.compress, preset=0),
+    "bz2": partial(bz2.compress, compresslevel=1),
+}
 TEXTS = ["one", "two\u2028lines é", "three\n"]
 ROWS = [{"text": text} for text in TEXTS]
 BOM = b"\xef\xbb\xbf"
@@ -38,6 +46,64 @@ def test_every_member_is_read_and_a_cut_file_fails(tmp_path, extension, threads)
     for cut in (1, 4, len(whole) // 2):
         with pytest.raises(ShardmillError, match=f"{path.name}: .* cut short"):
             read(path, whole[:-cut], skipped=[], threads=threads)
+
+
+@pytest.mark.parametrize("step", [3, 1 << 16])
+@pytest.mark.parametrize("extension", ["gz", "xz", "bz2"])
+def test_padding_between_streams_hides_none_of_them(tmp_path, extension, step):
+    content = (COMPRESSORS[extension](jsonl(TEXTS)) + bytes(4)) * 10
+    with mock.patch("shardmill.sources.streams._STEP_BYTES", step):
+        assert read(tmp_path / f"x.jsonl.{extension}", content) == TEXTS * 10
+
+
+@pytest.mark.parametrize("tail", [b"x", b"\n", b"\0\0\0\0x", jsonl(TEXTS)])
+@pytest.mark.parametrize("extension", COMPRESSORS)
+def test_what_follows_the_last_stream_is_an_error(tmp_path, extension, tail):
+    content = COMPRESSORS[extension](jsonl(TEXTS)) + tail
+    with pytest.raises(ShardmillError, match="cut short or damaged"):
+        read(tmp_path / f"x.jsonl.{extension}", content, skipped=[])
+
+
+@pytest.mark.parametrize("extension", COMPRESSORS)
+def test_a_flipped_bit_early_in_the_second_stream_is_an_error(tmp_path, extension):
+    stream = COMPRESSORS[extension](jsonl(TEXTS))
+    for place in (0, 1, 2, 20):
+        damaged = bytearray(stream)
+        damaged[place] ^= 4
+        with pytest.raises(ShardmillError, match="cut short or damaged"):
+            read(tmp_path / f"x.jsonl.{extension}", stream + damaged, skipped=[])
+
+
+@pytest.mark.parametrize("extension", COMPRESSORS)
+@settings(max_examples=150)
+@given(st.lists(st.integers(0, 6), min_size=2, max_size=4), st.booleans(), st.data())
+def test_a_flip_or_a_cut_gives_every_row_or_an_error(
+    tmp_path_factory, extension, counts, cut, data
+):
+    parts = [[f"row {row} of stream {n}" for row in range(count)] for n, count in enumerate(counts)]
+    streams = [COMPRESSORS[extension](jsonl(part)) for part in parts]
+    content, ends = bytearray(b"".join(streams)), list(accumulate(map(len, streams)))
+    place = data.draw(st.sampled_from(range(len(content))))
+    if cut:
+        del content[place:]
+    else:
+        content[place] ^= 1 << data.draw(st.integers(0, 7))
+    between_streams = cut and place in ends
+    with mock.patch("shardmill.sources.streams._STEP_BYTES", data.draw(st.integers(1, 300))):
+        try:
+            found = read(tmp_path_factory.getbasetemp() / f"x.jsonl.{extension}", content, [])
+        except ShardmillError:
+            assert not between_streams
+            return
+    assert between_streams or not cut
+    assert found == sum(parts[: ends.index(place) + 1] if cut else parts, [])
+
+
+@pytest.mark.parametrize("extension", COMPRESSORS)
+def test_a_little_input_that_unpacks_to_many_batches(tmp_path, extension):
+    documents = ["a" * BATCH_BYTES] * 3
+    content = COMPRESSORS[extension](jsonl(documents)) * 2
+    assert read(tmp_path / f"x.jsonl.{extension}", content) == documents * 2
 
 
 def test_zstd_with_a_long_window(tmp_path):
@@ -141,9 +207,39 @@ def test_text_files(tmp_path):
         read(path, b"a\ncaf\xe9\n")
 
 
-@pytest.mark.parametrize("name", ["x.jsonl", "x.json", "x.jsonl.gz", "x.parquet", "x.txt"])
+@pytest.mark.parametrize("name", ["x.jsonl", "x.json", "x.csv", "x.txt"])
 def test_a_zero_byte_file_has_no_rows(tmp_path, name):
     assert read(tmp_path / name, b"") == []
+
+
+@pytest.mark.parametrize("name", ["parquet", "arrow", *(f"txt.{end}" for end in COMPRESSORS)])
+def test_a_zero_byte_file_of_a_binary_format_is_cut_short(tmp_path, name):
+    with pytest.raises(ShardmillError, match=f"x.{name}: .* cut short"):
+        read(tmp_path / f"x.{name}", b"", skipped=[])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+@pytest.mark.parametrize(
+    "text", ["Some “words”", "Привет мир", "नमस्ते दुनिया", "上海是一座城市。" * 9]
+)
+def test_utf16_is_refused_in_every_text_format(tmp_path, encoding, text):
+    row = json.dumps({"text": text}, ensure_ascii=False)
+    for name, content, options in [
+        ("x.txt", f"{text}\n" * 3, {}),
+        ("x.txt", f"{text}\r\n" * 3, {"per_line": True}),
+        ("x.jsonl", f"{row}\n" * 3, {}),
+        ("x.json", f"[{row}]", {}),
+        ("x.csv", f"text\n{text}\n", {}),
+    ]:
+        raw = content.encode(encoding)
+        for path, stored in [(name, raw), (f"{name}.gz", gzip.compress(raw))]:
+            with pytest.raises(ShardmillError, match=f"{path}: it is UTF-16"):
+                read(tmp_path / path, stored, skipped=[], **options)
+
+
+def test_a_few_nuls_do_not_make_a_file_utf16(tmp_path):
+    text = "\0e \0rst o\0ce of a PDF whose ligatures were lost\n\0"
+    assert read(tmp_path / "x.txt", text.encode()) == [text]
 
 
 def write_arrow(opener):
@@ -167,12 +263,13 @@ def test_columns_of_every_text_type(tmp_path, name, write):
     columns = {
         "plain": pa.array(values),
         "large": pa.array(values, pa.large_string()),
+        "view": pa.array(values, pa.string_view()),
         "dictionary": pa.array(values).dictionary_encode(),
         "binary": pa.array(values, pa.binary()),
         "meta": [None if value is None else {"n": 1, "body": value} for value in values],
     }
     write(pa.table(columns), path)
-    for field in ("plain", "large", "dictionary", "binary", "meta.body"):
+    for field in ("plain", "large", "view", "dictionary", "binary", "meta.body"):
         assert read(path, text=field) == [*texts(600), "", ""]
     with pytest.raises(ShardmillError, match="the fields are plain, .* meta.body"):
         read(path)
@@ -189,3 +286,36 @@ def test_one_huge_row_group_is_read_in_flat_memory(tmp_path):
     (shard,) = list_shards("web", SourceConfig(files=str(path)))
     before = pa.total_allocated_bytes()
     assert max(pa.total_allocated_bytes() for _ in ShardReader(shard)) - before < 30e6  # of 110 MB
+
+
+LONG = "long " * 20_000
+REPEATS = pa.DictionaryArray.from_arrays([None, *[1] * 999], ["", LONG])
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("x.parquet", pq.write_table),
+        ("x.parquet", partial(pq.write_table, store_schema=False)),
+        ("x.arrow", write_arrow(pa.ipc.new_file)),
+    ],
+)
+@pytest.mark.parametrize("kind", ["first", "last", "view", "dictionary", "nested"])
+def test_batches_of_columns_are_bounded_by_bytes(tmp_path, name, write, kind):
+    long, short = [f"{n}{LONG}" for n in range(60)], ["short"] * 20_000
+    column, field, expected = {
+        "first": (long + short, "text", long + short),
+        "last": (short + long, "text", short + long),
+        "view": (pa.array(long + short, pa.string_view()), "text", long + short),
+        "dictionary": (REPEATS, "text", ["", *[LONG] * 999]),
+        "nested": (pa.StructArray.from_arrays([REPEATS], ["a"]), "text.a", ["", *[LONG] * 999]),
+    }[kind]
+    write(pa.table({"text": column}), tmp_path / name)
+    for options in ({"text": field}, {"template": f"{{{field}}}"}):
+        (shard,) = list_shards("web", SourceConfig(files=str(tmp_path / name), **options))
+        before, rows = pa.total_allocated_bytes(), 0
+        for first, batch in ShardReader(shard):
+            assert batch == expected[first : (rows := first + len(batch))]
+            assert sum(map(len, batch)) < 2 * BATCH_BYTES
+            assert pa.total_allocated_bytes() - before < 25e6  # the repeats come to 100 MB
+        assert rows == len(expected)

@@ -32,6 +32,15 @@ def test_tables_as_people_save_them(tmp_path, name, content):
     assert read(tmp_path / f"{name}.gz", gzip.compress(content.encode())) == TEXTS
 
 
+@pytest.mark.parametrize("header", ["id, text", '"id", "text"', "id; text", "id,  text"])
+def test_a_space_after_each_delimiter_is_not_text(tmp_path, header):
+    rows = '1| 007\n2| \n3| "a, ""b""\nc"\n4| " 1e5 "\n'.replace("|", ";" if ";" in header else ",")
+    expected = ["007", "", 'a, "b"\nc', " 1e5 "]
+    assert read(tmp_path / "x.csv", f"{header}\n{rows}".encode()) == expected
+    assert read(tmp_path / "x.csv", text=" text") == expected
+    assert read(tmp_path / "x.csv", template="{id}:{text}")[0] == "1:007"
+
+
 def test_options_and_rows_of_empty_cells(tmp_path):
     path = tmp_path / "x.tsv"
     assert read(path, b'text\tn\n"a" b\t1\n\t\n"c\t2\n', quotes=False) == ['"a" b', "", '"c']
@@ -44,12 +53,13 @@ def test_options_and_rows_of_empty_cells(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"Sales, 2024\n\nid,text\n1,a\n", "`Sales`, ` 2024`. Line 1 was taken as the header"),
+        (b"Sales, 2024\n\nid,text\n1,a\n", "`Sales`, `2024`. Line 1 was taken as the header"),
         (b"TEXT,Text\na,b\n", "two columns named `text`"),
         (b"text,text\na,b\n", "two columns named `text`"),
         (b'id,text\n1,a\n2,"cut\n3,b\n', "line 3 has a stray or unclosed quote"),
         (b'id,text\n1,"a" b\n', "line 2 .*`quotes: false`"),
-        (CLEAN.encode("utf-16"), "line 1: invalid UTF-8"),
+        (CLEAN.encode("utf-16"), "it is UTF-16"),
+        (b"caf\xe9,text\n1,a\n", "line 1: invalid UTF-8"),
     ],
 )
 def test_a_table_that_cannot_be_trusted_fails_even_when_skipping(tmp_path, content, message):

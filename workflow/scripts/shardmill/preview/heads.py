@@ -181,7 +181,7 @@ class _Trickle(io.RawIOBase):
 def _start(file: BinaryIO, compression: str, budget: int) -> tuple[bytes, int | None]:
     """The first bytes unpacked, and how many stored ones they took: None if there are no more."""
     raw = _Trickle(file)
-    read = _decompressor(raw, compression).read1 if compression else raw.read  # type: ignore[arg-type]
+    read = _decompressor(raw, compression).read1 if compression else raw.read
     content = bytearray()
     while True:
         given = raw.given

@@ -21,7 +21,7 @@ from shardmill.sources.readers import (
     without_surrogates,
 )
 from shardmill.sources.shard import Shard
-from shardmill.sources.streams import HashingReader, open_stream
+from shardmill.sources.streams import COMPRESSIONS, HashingReader, open_stream
 from shardmill.tokenizer.chat import Chat
 
 _MOST_JOINED_BATCHES = 16
@@ -92,7 +92,7 @@ class ShardReader:
             # A thread that reads ahead would still be reading when a slice ends.
             in_thread = self._threads > 1 and shard.stop is None
             stream = file if in_place else open_stream(hashing, shard.compression, in_thread)
-            for rows in _sliced(reader.read(stream, shard) if size else (), shard):
+            for rows in _sliced(reader.read(stream, shard) if size else _no_rows(shard), shard):
                 self.done = file.tell() / size
                 yield rows
             if in_place:
@@ -142,6 +142,14 @@ class ShardReader:
         self.dropped["bad_row"] += 1
         cause, _ = without_surrogates(value.cause)  # it may quote the row's keys
         self._on_bad_row({"file": self.shard.origin, unit: place, "cause": cause})
+
+
+def _no_rows(shard: Shard) -> Iterable[Rows]:
+    """For a file of zero bytes. Only plain text can be that short."""
+    packed = shard.compression or os.path.splitext(shard.path)[1].lower() in COMPRESSIONS
+    if packed or shard.format in ("parquet", "arrow"):
+        raise UnreadableError("it has no bytes, so it is cut short. Get the file again")
+    return ()
 
 
 def _sliced(batches: Iterable[Rows], shard: Shard) -> Iterator[Rows]:

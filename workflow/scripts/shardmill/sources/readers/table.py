@@ -47,6 +47,7 @@ class _Table:
         self._line = 1  # where the next block begins
         is_tsv = re.search(r"\.tsv(\.\w+)?$", shard.path, re.IGNORECASE)
         self._delimiter = shard.delimiter or ("\t" if is_tsv else ",")
+        self._spaced = False  # a space follows each delimiter, as in `id, text`
         self._header: list[str] = []
         self._wanted: dict[str, int] = {}
 
@@ -76,12 +77,14 @@ class _Table:
         first_line = re.match(rb"[^\r\n]*", block)[0]  # type: ignore[index]
         if UNDECODED.search(_decode(first_line)) or b"\0" in first_line:
             raise UnreadableError(f"line {self._line}: {NOT_UTF8}")
+        bare = re.sub(r'"[^"]*"', '""', _decode(first_line))
         if declared and not self._shard.delimiter:
             self._delimiter = declared[1].decode()
         elif not self._shard.delimiter and _decode(first_line) not in (self._shard.fields() or ()):
-            bare = re.sub(r'"[^"]*"', "", _decode(first_line))
             found = (d for d in self._delimiter + _USUAL_DELIMITERS if d in bare)
             self._delimiter = next(found, self._delimiter)
+        later_names = bare.rstrip(self._delimiter).split(self._delimiter)[1:]
+        self._spaced = {name[:1] for name in later_names} == {" "}
         _, self._header, taken = next(self._records(block, self._line))
         self._choose_columns()
         self._line += taken
@@ -92,8 +95,9 @@ class _Table:
         if names := self._shard.fields():
             names += [name for name in self._shard.optional_fields() if name in titles]
         for name in names or filter(None, self._header):
+            loose = name.strip().lower()
             columns = [n for n, cell in enumerate(self._header) if cell == name] or [
-                n for n, cell in enumerate(self._header) if cell.strip().lower() == name.lower()
+                n for n, cell in enumerate(self._header) if cell.strip().lower() == loose
             ]
             if not columns:
                 raise UnreadableError(
@@ -106,7 +110,7 @@ class _Table:
 
     def read_quickly(self, block: bytes) -> Rows | None:
         data = np.frombuffer(b"\n" + block + b"\n", np.uint8)
-        if block.startswith(codecs.BOM_UTF8) or not self._is_well_quoted(data):
+        if self._spaced or block.startswith(codecs.BOM_UTF8) or not self._is_well_quoted(data):
             return None
         names = [str(index) for index in self._wanted.values()]
         try:
@@ -184,6 +188,7 @@ class _Table:
             map(_decode, chain(lines, iter(self._next_line, b""))),
             delimiter=self._delimiter,
             quoting=csv.QUOTE_MINIMAL if self._shard.quotes else csv.QUOTE_NONE,
+            skipinitialspace=self._spaced,
             strict=True,
         )
         while reader.line_num < len(lines):
