@@ -68,9 +68,9 @@ def _text_blocks(member: Member, threads: int) -> Iterator[Block]:
 
 
 def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
-    for rows, texts in blocks:
-        some = picks.below(rows.stop)
-        yield rows, some, texts and [texts[i] for i in (some["row"] - rows.start).tolist()]
+    for block, texts in blocks:
+        for rows, some in picks.within(block):
+            yield rows, some, texts and [texts[i] for i in (some["row"] - block.start).tolist()]
 
 
 def _encoded(member: Member, chosen: Iterator[Chosen], encoder: Encoder) -> Iterator[Extract]:

@@ -11,6 +11,7 @@ from shardmill.mixes.spec import Member, scratch_folder
 
 PICK = np.dtype([("row", "<i8"), ("position", "<i8")])
 CHUNK_ROWS = 1 << 20  # NumPy widens index arrays to 8 bytes, so large ones go a chunk at a time
+BATCH_PICKS = 1 << 16
 
 
 def shuffled(count: int, seed: int | list[int]) -> NDArray[Any]:
@@ -63,11 +64,21 @@ class Picks:
     def __bool__(self) -> bool:
         return bool(len(self._held) or self._next < self._stop)
 
-    def below(self, row: int) -> NDArray[Any]:
-        """The picks that have not been taken yet and lie before `row`."""
+    def within(self, rows: range) -> Iterator[tuple[range, NDArray[Any]]]:
+        """The next `rows` and their picks, in pieces that stay small however often rows repeat."""
+        while rows:
+            ahead = self._read(self._next - len(self._held) + BATCH_PICKS, 1)["row"]
+            stop = min([rows.stop, *(ahead + 1).tolist()])
+            yield range(rows.start, stop), self._below(stop)
+            rows = range(stop, rows.stop)
+
+    def _read(self, start: int, count: int) -> NDArray[Any]:
+        count = max(0, min(count, self._stop - start))
+        return np.fromfile(self._path, PICK, count, offset=start * PICK.itemsize)
+
+    def _below(self, row: int) -> NDArray[Any]:
         while self._next < self._stop and not (len(self._held) and self._held["row"][-1] >= row):
-            count = min(1 << 16, self._stop - self._next)
-            more = np.fromfile(self._path, PICK, count, offset=self._next * PICK.itemsize)
-            self._held, self._next = np.concatenate([self._held, more]), self._next + count
+            more = self._read(self._next, BATCH_PICKS)
+            self._held, self._next = np.concatenate([self._held, more]), self._next + len(more)
         taken, self._held = np.split(self._held, [np.searchsorted(self._held["row"], row)])
         return taken
