@@ -50,6 +50,15 @@ def test_a_workflow_that_imports_shardmill_follows_its_results_and_then_rests(pr
     assert forced.keys() >= {"mill_tokenize", "mill_manifest"}
 
 
+def test_names_in_the_importing_workflows_config_stay_as_typed(project):
+    project.write("data/a.jsonl", jsonl(texts(5)))
+    importing(project, "-n")
+    sources = "{web: {files: data/*}, 010: {files: data/*}}"
+    project.write("mine.yaml", f"corpus: {{tokenizer: tok.json, sources: {sources}}}")
+    run([sys.executable, "-m", "snakemake", "--cores", "2"], project.folder)
+    assert project.manifest["sources"].keys() == {"web", "010"}
+
+
 def test_a_prefix_is_refused(project):
     assert "takes no `prefix`" in importing(project, more='prefix: "sub"', fails=True)
 

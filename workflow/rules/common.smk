@@ -53,7 +53,10 @@ def whole_plan():
 
     cores = workflow.resource_settings.cores or sys.maxsize
     try:
-        files, on_cluster = workflow.overwrite_configfiles, workflow.non_local_exec
+        # Those of --configfile are listed first, and override an importing workflow's own.
+        given = len(workflow.overwrite_configfiles)
+        files = workflow.configfiles[given:] + workflow.configfiles[:given]
+        on_cluster = workflow.non_local_exec
         jobs = plan_build(config, files, DRAFT, cores, forced_names(), on_cluster)
     except (ShardmillError, OSError) as error:
         sys.exit(f"Error: {error}")
