@@ -114,7 +114,7 @@ def _whole_files(source: str, files: list[str]) -> list[Piece]:
             raise ShardmillError(f"{gone} is missing.")
         return [Piece(file) for file in files]
     # A Hub dataset's files come with its commit; hf:// URLs in `data_files` may not.
-    urls = [url if re.search("@[0-9a-f]{40}/", url) else pinned(source, url) for url in files]
+    urls = [url if re.search("@[0-9a-f]{40,64}/", url) else pinned(source, url) for url in files]
     return [Piece(location(listed.address), listed) for listed in describe(urls)]
 
 
