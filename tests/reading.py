@@ -3,8 +3,8 @@
 import hashlib
 
 from shardmill.config.sources import SourceConfig
-from shardmill.sources.listing import list_shards
-from shardmill.sources.read import ShardReader
+from shardmill.corpus.read import ShardReader
+from shardmill.fetch.listing import list_shards
 
 
 def read(path, content=None, skipped=None, threads=1, **settings):

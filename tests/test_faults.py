@@ -20,7 +20,7 @@ from everything import FORMATS, clean_hashes, fill
 from project import run
 from shardmill.errors import ShardmillError
 from shardmill.jobs.claims import TEMPORARY
-from shardmill.tokens import tokenize
+from shardmill.stages.tokens import tokenize
 
 KILLS = int(os.getenv("SHARDMILL_TEST_KILLS", "5"))
 QUICK_FORMATS = [name for name in FORMATS if name != "litdata"]  # its jobs each import torch

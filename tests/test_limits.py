@@ -11,10 +11,10 @@ import pytest
 from isal import igzip
 
 from project import run
+from shardmill.corpus.readers import MAX_ROW_BYTES
 from shardmill.errors import ShardmillError
 from shardmill.jobs.planfile import planned_job
 from shardmill.jobs.resources import memory_mb
-from shardmill.sources.readers import MAX_ROW_BYTES
 
 JOB = "tokenize/web/x"
 MEGABYTE = igzip.compress(b"a" * (1 << 20))

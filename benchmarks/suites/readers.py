@@ -15,8 +15,8 @@ from isal import igzip
 
 from benchmarks.harness import Bench, Timing, report
 from shardmill.config.sources import SourceConfig
-from shardmill.sources.listing import list_source
-from shardmill.sources.read import ShardReader
+from shardmill.corpus.read import ShardReader
+from shardmill.fetch.listing import list_source
 from shardmill.table import format_table
 
 CHAT_TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"

@@ -82,7 +82,7 @@ def test_a_half_rebuilt_folder_does_not_open(project, add_shards, load, monkeypa
     project.build()
     project.config["datasets"] = {"d": DATASETS[name] | {"min_tokens": 30}}
     with monkeypatch.context() as patch, pytest.raises(ShardmillError, match="cancelled"):
-        patch.setattr("shardmill.datasets.index.in_order", lambda *_: sys.exit())
+        patch.setattr("shardmill.stages.datasets.index.in_order", lambda *_: sys.exit())
         project.build()
     with pytest.raises((FileNotFoundError, ValueError)):
         load("d")
@@ -153,7 +153,7 @@ def test_without_litdata_the_install_command_comes_before_any_job(project, add_s
     def not_installed(name):
         raise PackageNotFoundError(name)
 
-    monkeypatch.setattr("shardmill.datasets.plan.version", not_installed)
+    monkeypatch.setattr("shardmill.stages.datasets.plan.version", not_installed)
     add_shards([20])
     project.config["datasets"] = dict(DATASETS)
     with pytest.raises(ShardmillError, match="datasets.litdata needs .* `pip install litdata`"):
@@ -164,10 +164,11 @@ def test_without_litdata_the_install_command_comes_before_any_job(project, add_s
 
 
 def test_a_part_that_loses_a_block_fails_the_build(project, add_shards, monkeypatch):
-    from shardmill.datasets.kept import as_blocks
+    from shardmill.stages.datasets.kept import as_blocks
 
     monkeypatch.setattr(
-        "shardmill.datasets.pack.as_blocks", lambda *given: (b[1:] for b in as_blocks(*given))
+        "shardmill.stages.datasets.pack.as_blocks",
+        lambda *given: (b[1:] for b in as_blocks(*given)),
     )
     add_shards([20])
     project.config["datasets"] = {"d": DATASETS["huggingface"]}
@@ -183,7 +184,7 @@ def test_planning_and_light_jobs_import_nothing_heavy(project, add_shards):
 import sys
 from shardmill.config.model import Config
 from shardmill.jobs.execute import execute
-from shardmill.planner import make_plan
+from shardmill.stages.planner import make_plan
 
 make_plan(Config.model_validate({json.dumps(project.config)}))
 assert execute("index_dataset/litdata", 1) and execute("index_dataset/huggingface", 1)

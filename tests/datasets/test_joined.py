@@ -64,7 +64,7 @@ def test_the_number_of_jobs_decides_no_byte(project, add_shards, monkeypatch):
     assert sum(job.startswith("join/") for job in project.build()) == 2
     one_job_each = project.hashes()
     with monkeypatch.context() as patch:
-        patch.setattr("shardmill.datasets.plan.TEXT_BYTES_PER_JOIN", 1)
+        patch.setattr("shardmill.stages.datasets.plan.TEXT_BYTES_PER_JOIN", 1)
         assert sum(job.startswith("join/") for job in project.build()) > 10
         assert project.hashes() == one_job_each
     project.build()

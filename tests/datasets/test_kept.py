@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardmill.datasets.kept import as_blocks, read_span
-from shardmill.datasets.spec import Dataset, Span
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.formats.token_shard import TokenShardWriter
+from shardmill.stages.datasets.kept import as_blocks, read_span
+from shardmill.stages.datasets.spec import Dataset, Span
 
 
 def write_shard(folder, lengths):
@@ -31,7 +31,7 @@ def test_any_span_is_read_across_batches_and_index_blocks(
     stop = data.draw(st.integers(start + 1, len(kept)))
     dataset = Dataset(name="d", format="llmc", min_tokens=low, max_tokens=high)
     with (
-        mock.patch("shardmill.datasets.kept.BATCH_TOKENS", 7),
+        mock.patch("shardmill.stages.datasets.kept.BATCH_TOKENS", 7),
         mock.patch("shardmill.formats.token_shard._INDEX_ROWS", 4),
     ):
         batches = list(read_span(Span(prefix, start, stop), dataset))

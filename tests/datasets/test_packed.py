@@ -121,7 +121,7 @@ def test_adding_a_shard_leaves_the_other_parts_untouched(project, add_shards, lo
 def test_small_litdata_shards_share_a_job_and_large_ones_do_not(project, add_shards, monkeypatch):
     add_shards([30, 30, 30, 400, 30])
     size = (project.folder / "data/03.jsonl").stat().st_size
-    monkeypatch.setattr("shardmill.datasets.sharing.TEXT_BYTES_PER_JOB", size // 2)
+    monkeypatch.setattr("shardmill.stages.datasets.sharing.TEXT_BYTES_PER_JOB", size // 2)
     project.config["datasets"] = {"d": PACKED["litdata"]}
     packs = [job for job in project.build() if job.startswith("pack/")]
     assert packs == ["pack/d/web/00", "pack/d/web/03", "pack/d/web/04"]

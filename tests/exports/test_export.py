@@ -38,7 +38,7 @@ def test_an_export_alone_builds_under_snakemake(exporter, project):
 
 @pytest.mark.parametrize("dtype", ["uint16", "int32"])
 def test_rows_of_any_length_straddle_pieces(exporter, monkeypatch, dtype):
-    monkeypatch.setattr("shardmill.exports.export.BATCH_TOKENS", 64)
+    monkeypatch.setattr("shardmill.stages.exports.export.BATCH_TOKENS", 64)
     monkeypatch.setattr("shardmill.formats.token_file._INDEX_ROWS", 3)
     rows = exporter.random_rows([0, 5, 300, 1, 0, 0, 40, 2] + [0] * 8 + [7, 90, 0])
     # Inside an id, twice inside one row, with an empty piece, and in the last id.
@@ -82,7 +82,7 @@ def test_a_job_reads_only_its_rows_past_4_gib(exporter, project):
 
 @pytest.mark.parametrize("level", [3, 9])
 def test_one_gzip_member_with_the_same_bytes_on_any_threads(exporter, project, monkeypatch, level):
-    monkeypatch.setattr("shardmill.exports.export.BATCH_TOKENS", 500)
+    monkeypatch.setattr("shardmill.stages.exports.export.BATCH_TOKENS", 500)
     exporter.write(rows := exporter.random_rows([200] * 100))
     exporter.entry |= {"steps_per_file": 1000, "compression_level": level}
     project.build(threads=1)
@@ -145,7 +145,7 @@ def test_a_hub_tokenizer_stays_at_its_first_commit(exporter, project, monkeypatc
         asked.append(revision)
         return Published({"tokenizer.json": exporter.tokenizer.to_str().encode()}, "abc123")
 
-    monkeypatch.setattr("shardmill.exports.freeze.get_published", hub)
+    monkeypatch.setattr("shardmill.stages.exports.freeze.get_published", hub)
     exporter.write([[1, 2]])
     exporter.entry["tokenizer"] = {"name": "some/model", "revision": "v1"}
     project.build()

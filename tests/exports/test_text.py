@@ -74,7 +74,7 @@ def test_text_is_the_tokenizers_own_decode(exporter, project, tokenizer, engine)
 
 
 def test_tables_that_disagree_are_not_used(exporter, project, monkeypatch):
-    monkeypatch.setattr("shardmill.exports.freeze._raw_bytes", lambda *_: b"\xff")
+    monkeypatch.setattr("shardmill.stages.exports.freeze._raw_bytes", lambda *_: b"\xff")
     exporter.write(rows := exporter.random_rows([500] * 4))
     project.build()
     assert exporter.content() == exporter.expected(rows)

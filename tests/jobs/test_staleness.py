@@ -67,7 +67,7 @@ def test_a_job_whose_marker_snakemake_deleted_keeps_its_files(built):
 
 
 def test_an_upgraded_engine_is_checked_again_without_tokenizing_again(built, monkeypatch):
-    monkeypatch.setattr("shardmill.tokenizer.plan.version", lambda _: "99")
+    monkeypatch.setattr("shardmill.stages.tokens.freeze.version", lambda _: "99")
     assert built.build() == ["freeze/tokenizer", "manifest/all"]
 
 

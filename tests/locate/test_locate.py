@@ -6,7 +6,7 @@ import pytest
 
 from corpus import expected_ids, jsonl, texts
 from shardmill.errors import ShardmillError
-from shardmill.locate.trace import Tracer
+from shardmill.inspect.locate import Tracer
 
 ROWS = {"data/a.jsonl": [*texts(3), "", *texts(30, 1)], "data/b.jsonl": texts(25, 2)}
 

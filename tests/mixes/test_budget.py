@@ -87,7 +87,7 @@ def test_val_is_the_sources_validation_whatever_the_weights(mixing, tmp_path, mo
 
     documents = mixing.mix_documents()
     mix["parquet"] = False
-    monkeypatch.setattr("shardmill.mixes.picks.CHUNK_ROWS", 7)
+    monkeypatch.setattr("shardmill.stages.mixes.picks.CHUNK_ROWS", 7)
     mixing.build()
     assert mixing.mix_documents() == documents
     assert not (mixing.results / "mixes/m").exists()

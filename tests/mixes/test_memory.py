@@ -7,7 +7,7 @@ import pytest
 
 from corpus import jsonl, texts
 from project import run
-from shardmill.mixes import budget, extract
+from shardmill.stages.mixes import budget, extract
 
 CAP = 400 << 20
 
@@ -51,8 +51,8 @@ def test_repeats_are_selected_and_copied_in_batches_that_decide_no_byte(project,
 
     monkeypatch.setattr(budget, "write_picks", watch_selection)
     monkeypatch.setattr(extract, "Records", watch_copies)
-    monkeypatch.setattr("shardmill.mixes.picks.CHUNK_ROWS", 100)
-    monkeypatch.setattr("shardmill.mixes.picks.BATCH_PICKS", 100)
+    monkeypatch.setattr("shardmill.stages.mixes.picks.CHUNK_ROWS", 100)
+    monkeypatch.setattr("shardmill.stages.mixes.picks.BATCH_PICKS", 100)
     project.build()
     assert project.hashes() == expected
     assert sum(selected) == sum(copied) > 1000 and max(selected + copied) < 200

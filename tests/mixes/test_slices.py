@@ -54,11 +54,11 @@ def test_the_order_does_not_depend_on_parts_memory_or_jobs(mixing, monkeypatch):
     rows, documents = mixing.mix_rows(), mixing.mix_documents()
     assert len(mixing.parts("mixes", "train", ".parquet")) == 5
 
-    monkeypatch.setattr("shardmill.mixes.plan.SCATTER_BYTES", 50_000)
-    monkeypatch.setattr("shardmill.mixes.runs.WINDOW_BYTES", 1000)
-    monkeypatch.setattr("shardmill.mixes.scatter.MOST_RUNS", 2)
-    monkeypatch.setattr("shardmill.mixes.picks.CHUNK_ROWS", 7)
-    monkeypatch.setattr("shardmill.sources.readers.lines.BATCH_BYTES", 500)
+    monkeypatch.setattr("shardmill.stages.mixes.plan.SCATTER_BYTES", 50_000)
+    monkeypatch.setattr("shardmill.stages.mixes.runs.WINDOW_BYTES", 1000)
+    monkeypatch.setattr("shardmill.stages.mixes.scatter.MOST_RUNS", 2)
+    monkeypatch.setattr("shardmill.stages.mixes.picks.CHUNK_ROWS", 7)
+    monkeypatch.setattr("shardmill.corpus.readers.lines.BATCH_BYTES", 500)
     mixing.config["sources"]["short"]["tokenize"] = False
     mixing.config["mixes"]["m"]["parts"] = 1
     assert "scatter/m/002" in mixing.build(threads=2)

@@ -20,7 +20,7 @@ from corpus import EOS, expected_ids, jsonl, texts, train_tokenizer
 from project import run
 from servers import Hub, Server, Website
 from shardmill.config.load import check_config
-from shardmill.preview.forecast import forecast
+from shardmill.inspect.preview import forecast
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -70,8 +70,8 @@ def many_tokens():
 @pytest.fixture
 def preview(project, monkeypatch):
     """With a sample so small that MANY is a large file."""
-    monkeypatch.setattr("shardmill.preview.forecast.SOURCE_BYTES", range(300_000, 300_000))
-    monkeypatch.setattr("shardmill.preview.estimate.LEAST_FILE_BYTES", 20_000)
+    monkeypatch.setattr("shardmill.inspect.preview.SOURCE_BYTES", range(300_000, 300_000))
+    monkeypatch.setattr("shardmill.stages.tokens.sizes.LEAST_FILE_BYTES", 20_000)
 
     def preview():
         with contextlib.chdir(project.folder), mock.patch.dict(os.environ):
@@ -204,7 +204,7 @@ def test_what_cannot_be_sampled_is_said(project, preview, site, monkeypatch):
     site.app = lambda environ, start: website(
         {k: v for k, v in environ.items() if k != "HTTP_RANGE"}, start
     )
-    monkeypatch.setattr("shardmill.preview.sandbox.COUNTING_BYTES", 1000)
+    monkeypatch.setattr("shardmill.inspect.sandbox.COUNTING_BYTES", 1000)
     sliced = {"path": "json", "data_files": f"{site.url}/a.jsonl", "split": "train[:5%]"}
     project.config["sources"] = {
         "web": {"files": f"{site.url}/a.parquet"},

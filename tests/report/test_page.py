@@ -63,7 +63,7 @@ def test_the_page_does_not_follow_batches_or_threads(project, monkeypatch):
     receipt = project.results / ".shardmill/receipts/tokenize/web/0.json"
     before = project.hashes(), json.loads(receipt.read_bytes())["stats"]
     receipt.unlink()
-    monkeypatch.setattr("shardmill.sources.readers.lines.BATCH_BYTES", 10)
+    monkeypatch.setattr("shardmill.corpus.readers.lines.BATCH_BYTES", 10)
     project.build(threads=2)
     assert (project.hashes(), json.loads(receipt.read_bytes())["stats"]) == before
 

@@ -15,9 +15,9 @@ from tokenizers import (
 )
 
 from corpus import jsonl, texts, train_tokenizer
+from shardmill.corpus.read import ShardReader
+from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError
-from shardmill.sources.read import ShardReader
-from shardmill.sources.shard import Shard
 from shardmill.tokenizer.encoder import Encoder
 
 TEMPLATE = """{{ bos_token }}

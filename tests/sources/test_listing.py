@@ -4,7 +4,7 @@ import pytest
 
 from shardmill.config.sources import SourceConfig
 from shardmill.errors import ShardmillError
-from shardmill.sources.listing import list_shards
+from shardmill.fetch.listing import list_shards
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from corpus import jsonl
 from shardmill.config.sources import SourceConfig
-from shardmill.sources.listing import list_source
-from shardmill.sources.read import ShardReader
+from shardmill.corpus.read import ShardReader
+from shardmill.fetch.listing import list_source
 
 TOOLS = "{% for t in tools or [] %}[tool {{ t.function | tojson }}]{% endfor %}"
 THOUGHT = "{% if m.reasoning %}({{ m.reasoning }}){% endif %}"

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from corpus import jsonl, texts
 from reading import read
 from shardmill.config.sources import SourceConfig
+from shardmill.corpus.read import ShardReader
+from shardmill.corpus.readers import BATCH_BYTES
 from shardmill.errors import ShardmillError
-from shardmill.sources.listing import list_shards
-from shardmill.sources.read import ShardReader
-from shardmill.sources.readers import BATCH_BYTES
+from shardmill.fetch.listing import list_shards
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -52,7 +52,7 @@ def test_every_member_is_read_and_a_cut_file_fails(tmp_path, extension, threads)
 @pytest.mark.parametrize("extension", ["gz", "xz", "bz2"])
 def test_padding_between_streams_hides_none_of_them(tmp_path, extension, step):
     content = (COMPRESSORS[extension](jsonl(TEXTS)) + bytes(4)) * 10
-    with mock.patch("shardmill.sources.streams._STEP_BYTES", step):
+    with mock.patch("shardmill.corpus.streams._STEP_BYTES", step):
         assert read(tmp_path / f"x.jsonl.{extension}", content) == TEXTS * 10
 
 
@@ -89,7 +89,7 @@ def test_a_flip_or_a_cut_gives_every_row_or_an_error(
     else:
         content[place] ^= 1 << data.draw(st.integers(0, 7))
     between_streams = cut and place in ends
-    with mock.patch("shardmill.sources.streams._STEP_BYTES", data.draw(st.integers(1, 300))):
+    with mock.patch("shardmill.corpus.streams._STEP_BYTES", data.draw(st.integers(1, 300))):
         try:
             found = read(tmp_path_factory.getbasetemp() / f"x.jsonl.{extension}", content, [])
         except ShardmillError:
@@ -136,7 +136,7 @@ def test_a_json_array_reads_the_same_wherever_the_window_falls(
 ):
     rows = [{"n": -1.5e-10, "text": text, "ok": False} for text in documents]
     content = json.dumps(rows, indent=indent, ensure_ascii=ascii_only).encode()
-    with mock.patch("shardmill.sources.readers.json_any.BATCH_BYTES", window):
+    with mock.patch("shardmill.corpus.readers.json_any.BATCH_BYTES", window):
         assert read(tmp_path_factory.getbasetemp() / "x.json", content) == documents
 
 
@@ -150,7 +150,7 @@ def test_a_broken_array_fails_even_when_skipping(tmp_path, content):
 def test_line_numbers_hold_in_a_long_array(tmp_path, odd):
     rows = ['{"text": "a"}'] * 50 + [f'{{"text": {odd}}}'] + ['{"text": "b"}'] * 50
     path, content = tmp_path / "x.json", "[\n" + ",\n".join(rows) + "]"
-    with mock.patch("shardmill.sources.readers.json_any.BATCH_BYTES", 100):
+    with mock.patch("shardmill.corpus.readers.json_any.BATCH_BYTES", 100):
         assert read(path, content.encode(), skipped := []) == ["a"] * 50 + [""] + ["b"] * 50
     assert [row["line"] for row in skipped] == [52]
 

@@ -11,8 +11,8 @@ from werkzeug import Response
 from corpus import expected_ids, jsonl, jsonl_gz, texts
 from servers import Server, Website
 from shardmill.errors import ShardmillError
-from shardmill.sources.network import with_retries
-from shardmill.sources.urls import redact
+from shardmill.fetch.network import with_retries
+from shardmill.urls import redact
 
 NAMES = ["books/a b", "books/é", "cc/0", "cc/1", "cc/deep/2"]
 FILES = {f"v1/{name}.json.gz": jsonl_gz(texts(200, name)) for name in NAMES}
@@ -23,7 +23,7 @@ SECRET = "s3cr3t"
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     clock = SimpleNamespace(sleep=(seconds := []).append)
-    monkeypatch.setattr("shardmill.sources.network.time", clock)
+    monkeypatch.setattr("shardmill.fetch.network.time", clock)
     return seconds
 
 

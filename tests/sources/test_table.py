@@ -73,7 +73,7 @@ def test_a_table_that_cannot_be_trusted_fails_even_when_skipping(tmp_path, conte
 )
 def test_a_bad_row_is_named_by_its_line(tmp_path, line, cause):
     path, content = tmp_path / "x.csv", b"id,text\n" + b'\xff,"a\nb"\n' * 30 + line + b"\n3,c\n"
-    with mock.patch("shardmill.sources.readers.table.BATCH_BYTES", 50):
+    with mock.patch("shardmill.corpus.readers.table.BATCH_BYTES", 50):
         with pytest.raises(ShardmillError, match=f"x.csv, line 62: {cause}"):
             read(path, content)
         assert read(path, skipped=[]) == ["a\nb"] * 30 + ["", "c"]
@@ -85,7 +85,7 @@ CELLS = st.text('a é,"\n\r\t\0\ufeff\u2028')
 @given(st.lists(st.tuples(CELLS, CELLS)), st.integers(1, 60))
 def test_what_a_writer_wrote_comes_back_wherever_blocks_end(tmp_path_factory, rows, size):
     csv.writer(content := io.StringIO()).writerows([("text", "n"), *rows])
-    with mock.patch("shardmill.sources.readers.table.BATCH_BYTES", size):
+    with mock.patch("shardmill.corpus.readers.table.BATCH_BYTES", size):
         found = read(tmp_path_factory.getbasetemp() / "x.csv", content.getvalue().encode())
     assert found == [text for text, _ in rows]
 
@@ -100,6 +100,6 @@ def test_both_parsers_agree_on_anything(tmp_path_factory, header, body):
         except ShardmillError as error:
             return str(error)
 
-    with mock.patch("shardmill.sources.readers.table._Table.read_quickly", return_value=None):
+    with mock.patch("shardmill.corpus.readers.table._Table.read_quickly", return_value=None):
         strictly = outcome()
     assert outcome() == strictly

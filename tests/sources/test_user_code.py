@@ -9,7 +9,7 @@ import pytest
 
 from corpus import jsonl
 from reading import read
-from shardmill.sources.user_code import forget_touched_files, load_function, touched_files
+from shardmill.corpus.user_code import forget_touched_files, load_function, touched_files
 
 
 @pytest.fixture(autouse=True)

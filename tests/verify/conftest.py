@@ -5,7 +5,7 @@ import json
 import pytest
 
 from corpus import jsonl, texts
-from shardmill.verify.checks import verify as run_checks
+from shardmill.stages.tokens.checks import verify as run_checks
 
 
 @pytest.fixture
@@ -19,8 +19,8 @@ def project(project):
 @pytest.fixture
 def verify(monkeypatch):
     """Runs the checks in small batches, and gives the audit, with `bad` as {path: cause}."""
-    monkeypatch.setattr("shardmill.verify.shards.BATCH_TOKENS", 500)
-    monkeypatch.setattr("shardmill.locate.rows.BLOCK_RECORDS", 25)
+    monkeypatch.setattr("shardmill.stages.tokens.structure.BATCH_TOKENS", 500)
+    monkeypatch.setattr("shardmill.stages.tokens.samples.BLOCK_RECORDS", 25)
 
     def verify(sample=1000):
         audit = run_checks(2, sample)

@@ -9,7 +9,7 @@ from tokenizers import AddedToken
 from corpus import EOS, jsonl, texts, train_tokenizer
 from project import job_counts
 from servers import Server, Website
-from shardmill.verify.repair import repair
+from shardmill.inspect.repair import repair
 
 SHARD = "tokens/train/web/0.bin"
 

@@ -12,7 +12,7 @@ from shardmill.jobs.receipt import Receipt
 from shardmill.jobs.resources import fit_to_cluster
 from shardmill.jobs.staleness import mark_stale
 from shardmill.paths import PENDING, PLANNED, done_path
-from shardmill.planner import make_plan
+from shardmill.stages.planner import make_plan
 
 
 def plan_build(

@@ -6,13 +6,13 @@ import shutil
 from shardmill.cli.options import build_parser, enter_build, require_no_build
 from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
+from shardmill.fetch.listing import list_shards
+from shardmill.fetch.recorded import LISTINGS
+from shardmill.inspect.manifest import MANIFEST_JOB
 from shardmill.jobs.claims import Claims, find_claims, remove_empty_folders, remove_files
 from shardmill.jobs.receipt import find_receipt
-from shardmill.manifest import MANIFEST_JOB
 from shardmill.paths import MANIFEST, STATE, TOKENS_MANIFEST
-from shardmill.sources.listing import list_shards
-from shardmill.sources.recorded import LISTINGS
-from shardmill.sources.vanished import orphaned_claims
+from shardmill.stages.tokens.vanished import orphaned_claims
 
 
 def main(arguments: list[str]) -> None:

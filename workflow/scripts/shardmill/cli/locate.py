@@ -5,10 +5,10 @@ from typing import Any
 
 from shardmill.cli.options import answer, at_least, inspecting_parser
 from shardmill.errors import some
-from shardmill.locate.trace import Tracer
+from shardmill.inspect.locate import Tracer
 from shardmill.printable import quoted
-from shardmill.sources.urls import scheme_of
 from shardmill.table import format_table
+from shardmill.urls import scheme_of
 
 _FATES = {
     "train": "is for training",

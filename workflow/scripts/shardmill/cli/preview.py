@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from shardmill.cli.options import add_cores, answer, enter_build, inspecting_parser
-from shardmill.preview.forecast import Facts, forecast
+from shardmill.inspect.preview import Facts, forecast
 from shardmill.printable import quoted, short
 from shardmill.table import format_table
 

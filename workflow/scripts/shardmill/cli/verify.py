@@ -4,9 +4,9 @@ import os
 import sys
 
 from shardmill.cli.options import add_cores, answer, at_least, inspecting_parser, require_no_build
-from shardmill.verify.audit import Audit
-from shardmill.verify.checks import verify
-from shardmill.verify.repair import repair
+from shardmill.inspect.repair import repair
+from shardmill.jobs.audit import Audit
+from shardmill.stages.tokens.checks import verify
 
 
 def main(arguments: list[str]) -> None:

@@ -14,7 +14,7 @@ from shardmill.errors import ShardmillError
 from shardmill.jobs.job import digest
 from shardmill.jobs.planfile import earlier_settings
 from shardmill.paths import DEFAULT_CONFIG, RECEIPTS, workflow_root
-from shardmill.sources.urls import redact
+from shardmill.urls import redact
 
 # Origins of a config that the user did not name.
 IMPLIED = f"the default {DEFAULT_CONFIG}"

@@ -5,8 +5,8 @@ from typing import Any, Self
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from shardmill.config.base import Section, Strings, Text
-from shardmill.sources.template import parse_template
-from shardmill.sources.urls import has_credentials, redact
+from shardmill.corpus.template import parse_template
+from shardmill.urls import has_credentials, redact
 
 
 class DatasetSource(Section):

@@ -20,7 +20,7 @@ _INDEX_ROWS = 1 << 18  # handled at a time
 _ROW_TOKENS = 16  # what a row counts for by itself, which bounds a batch of tiny rows
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     """A range of bytes in one piece."""
 
     path: str
@@ -55,7 +55,7 @@ class TokenFile:
         """All of a small index. The rest of a large one is checked as it is read."""
         self._checked_lengths(0, min(self.rows, _INDEX_ROWS))
 
-    def spans(self, start: int, stop: int) -> list[Span]:
+    def spans(self, start: int, stop: int) -> list[ByteRange]:
         """Where the rows from `start` up to `stop` are."""
         first, end = self._offset(start), self._offset(stop)
         if not 0 <= first <= end <= self._bytes:
@@ -90,11 +90,11 @@ class TokenFile:
             raise self._damaged(start + int(wrong.argmax()))
         return lengths
 
-    def _byte_spans(self, start: int, stop: int) -> list[Span]:
+    def _byte_spans(self, start: int, stop: int) -> list[ByteRange]:
         spans = []
         for path, size in self._sizes.items():
             if max(start, 0) < min(stop, size):
-                spans.append(Span(path, max(start, 0), min(stop, size)))
+                spans.append(ByteRange(path, max(start, 0), min(stop, size)))
             start, stop = start - size, stop - size
         return spans
 
@@ -105,7 +105,7 @@ class TokenFile:
         )
 
 
-def _read(span: Span) -> bytes:
+def _read(span: ByteRange) -> bytes:
     with open(span.path, "rb") as file:
         file.seek(span.start)
         content = file.read(span.stop - span.start)

@@ -13,9 +13,9 @@ import jinja2.ext
 import msgspec
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from shardmill.corpus.readers import without_surrogates
 from shardmill.errors import ShardmillError
 from shardmill.paths import TOKENIZER
-from shardmill.sources.readers import without_surrogates
 from shardmill.tokenizer.chat import Chat, ChatError, Message
 from shardmill.tokenizer.chat_check import choose_form, in_form, outline, require_texts
 from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, Frozen, load_frozen

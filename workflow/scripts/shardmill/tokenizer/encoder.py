@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.jobs.receipt import load_receipt
 from shardmill.paths import TOKENIZER
-from shardmill.sources.shard import Shard
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.engines import (
     Engine,

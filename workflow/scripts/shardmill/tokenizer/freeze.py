@@ -8,11 +8,11 @@ import msgspec
 import tokenizers
 from tokenizers import Tokenizer
 
+from shardmill.corpus.read import ShardReader
+from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError
 from shardmill.jobs.run import Run
 from shardmill.paths import TOKENIZER
-from shardmill.sources.read import ShardReader
-from shardmill.sources.shard import Shard
 from shardmill.tokenizer import definition as edits
 from shardmill.tokenizer.agreement import Verdict, judge_fast_engine
 from shardmill.tokenizer.definition import Definition

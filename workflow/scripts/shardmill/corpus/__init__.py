@@ -1,0 +1,1 @@
+"""Shards, their rows as text, and the verdict on each row."""

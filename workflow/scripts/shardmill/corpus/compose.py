@@ -1,0 +1,134 @@
+"""From whole rows to text, by a source's `template`, `messages` or `transform`."""
+
+from functools import cached_property
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from shardmill.corpus.messages import as_messages, as_tools
+from shardmill.corpus.readers import AbsentFields, Bad, Rows, decode, describe, pick
+from shardmill.corpus.shard import FileRange
+from shardmill.corpus.template import Field, parse_template
+from shardmill.corpus.user_code import failure, load_function
+from shardmill.errors import ShardmillError
+from shardmill.tokenizer.chat import ChatError
+
+if TYPE_CHECKING:
+    from shardmill.tokenizer.chat_template import ChatTemplate
+
+FILTERED = object()  # in place of a row that the transform dropped
+# These are the machine's fault and not the row's, so `bad_rows: skip` must not pass over them.
+_FATAL = (OSError, MemoryError, ImportError)
+
+
+class Composer:
+    def __init__(self, source: FileRange, absent: AbsentFields) -> None:
+        self._source, self._absent = source, absent
+        if source.template:
+            self._layout, self._fields = parse_template(source.template)
+            self._text_of = self._fill
+        elif source.transform:
+            self._function = load_function(source.transform)
+            self._text_of = self._transform
+        else:
+            self._text_of = self._messages
+
+    def texts_of(self, rows: Rows) -> Rows:
+        if self._source.template and rows.checked and (texts := self._fill_all(rows.values)):
+            return rows._replace(values=texts)
+        return Rows(list(map(self._one, rows.values)), rows.line_of)
+
+    def _one(self, row: Any) -> Any:
+        if isinstance(row, dict):
+            return self._text_of(row)
+        if row is None or isinstance(row, Bad):
+            return row
+        if self._source.transform:
+            return self._transform(row)
+        return Bad(f"the row is {describe(row)}, not an object with fields")
+
+    def _fill_all(self, rows: list[Any]) -> list[str] | None:
+        """The usual batch, in which each field is there and is a string or a whole number."""
+        if any(field.indices for field in self._fields):
+            return None
+        try:
+            columns = [list(map(itemgetter(field.name), rows)) for field in self._fields]
+        except (KeyError, TypeError):
+            return None
+        if not all(set(map(type, column)) <= {str, int} for column in columns):
+            return None
+        layout, blank = self._layout, ("",) * len(columns)
+        return [layout % cells if cells != blank else "" for cells in zip(*columns, strict=True)]
+
+    def _fill(self, row: dict[str, Any]) -> Any:
+        cells = [self._cell(row, field) for field in self._fields]
+        faults = {cell.lacks: cell for cell in cells if isinstance(cell, Bad)}
+        if faults and (not self._source.in_dataset or "" in faults):
+            return faults.get("") or next(iter(faults.values()))
+        for absent in faults.values():
+            self._absent.note(absent)
+        cells = ["" if isinstance(cell, Bad) else cell for cell in cells]
+        return self._layout % tuple(cells) if any(cells) else ""
+
+    def _cell(self, row: dict[str, Any], field: Field) -> str | Bad:
+        value = pick(row, field.name)
+        for index in field.indices:
+            if value is None or isinstance(value, Bad):
+                break
+            if not isinstance(value, list) or not -len(value) <= index < len(value):
+                return Bad(f"`{field.name}` has no item {index}")
+            value = value[index]
+        if isinstance(value, list | dict):
+            return Bad(f"`{field.name}` is {describe(value)}, which only a `transform` can word")
+        if isinstance(value, bytes):
+            return decode(value)
+        return value if isinstance(value, Bad) else "" if value is None else str(value)
+
+    def _messages(self, row: dict[str, Any]) -> Any:
+        field = self._source.messages
+        if isinstance(value := pick(row, field), Bad):
+            return value
+        if field not in row:  # `request.tools` is beside `request.messages`
+            row = row | (pick(row, field.rpartition(".")[0]) or {})
+        return self._chat(value, f"`{field}`", row)
+
+    def _transform(self, row: Any) -> Any:
+        name = self._source.transform
+        try:
+            value = self._function(row)
+        except Exception as error:
+            return Bad(failure(name, error), fatal=isinstance(error, _FATAL))
+        if isinstance(value, list):
+            return self._chat(value, f"what {name} returned", row if isinstance(row, dict) else {})
+        if isinstance(value, dict) and "messages" in value:
+            return self._chat(value["messages"], f"what {name} returned", value)
+        if value is None or isinstance(value, str):
+            return FILTERED if value is None else value
+        return Bad(f"{name} returned {describe(value)}, not text, a chat or None")
+
+    def _chat(self, value: Any, name: str, beside: dict[str, Any]) -> Any:
+        fields = {field: beside.get(field) for field in self._source.optional_fields()}
+        padded = self._source.format in ("parquet", "arrow")
+        try:
+            messages = as_messages(value, name, fields.get("system"), padded)
+            tools = as_tools(fields.get("tools"), padded)
+        except ChatError as error:
+            return Bad(str(error))
+        if not messages:
+            return None
+        template = self._chat_template
+        try:
+            return template.render(messages, tools)
+        except ChatError as error:
+            return Bad(str(error))
+        except Exception as error:
+            cause = f"the chat template failed: {str(error)[:500]}"
+            fatal = isinstance(error, (*_FATAL, ShardmillError))
+            if fields.get("system") and not fatal:
+                cause += " (`system: false` ignores the `system` field)"
+            return Bad(cause, fatal=fatal)
+
+    @cached_property
+    def _chat_template(self) -> "ChatTemplate":
+        from shardmill.tokenizer.chat_template import ChatTemplate
+
+        return ChatTemplate(self._source.chat_template)

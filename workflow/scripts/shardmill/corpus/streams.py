@@ -1,0 +1,134 @@
+"""Open a shard's bytes: hashed on the way in, and decompressed.
+
+Every stream of a file is read, and a cut or damaged one is an error. `lzma.open` and `bz2.open`
+would take a damaged stream, or padding, for the end of the file.
+"""
+
+import codecs
+import hashlib
+import io
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from shardmill.corpus.readers import BATCH_BYTES, UnreadableError
+from shardmill.overlap import ahead
+
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bz2"}
+_STEP_BYTES = 1 << 16  # a decompressor takes this much at a time, so a preview reads little
+
+
+class HashingReader(io.RawIOBase):
+    def __init__(self, file: io.FileIO) -> None:
+        self._file = file
+        self._sha256 = hashlib.sha256()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(buffer) or 0
+        self._sha256.update(memoryview(buffer)[:count])
+        return count
+
+    def sha256(self) -> str:
+        """The whole file's hash, with any bytes that the reader left unread."""
+        while self.read(BATCH_BYTES):
+            pass
+        return self._sha256.hexdigest()
+
+
+class _BlockReader(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
+
+
+def open_stream(raw: io.RawIOBase, compression: str, in_thread: bool) -> io.BufferedReader:
+    if compression:
+        blocks = _decompressed_blocks(raw, compression)
+        raw = _BlockReader(ahead(blocks) if in_thread else blocks)
+    stream: io.BufferedReader = io.BufferedReader(raw, 1 << 16)
+    if _is_utf16(stream.peek()):
+        raise UnreadableError("it is UTF-16, UTF-32 or not text at all. Save it as UTF-8")
+    return stream
+
+
+def _is_utf16(start: bytes) -> bool:
+    """Much of UTF-16 is also valid UTF-8, so decoding row by row would let it through."""
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return True
+    if b"\0" not in start:
+        return False
+    # In an alphabet, every other byte is a small number. Chinese is invalid all over instead.
+    small = max(sum(byte <= 0x20 for byte in start[side::2]) for side in (0, 1))
+    invalid = len(start) - len(start.decode(errors="ignore").encode())
+    return small > 0.4 * len(start) or invalid > 0.02 * len(start)
+
+
+def _decompressed_blocks(file: io.RawIOBase, compression: str) -> Iterator[bytes]:
+    stream = _decompressor(file, compression)
+    while True:
+        try:
+            block = stream.read(BATCH_BYTES)
+        except Exception as error:  # each library has its own
+            raise UnreadableError(
+                f"the {compression} data is cut short or damaged ({error}). Get the file again"
+            ) from None
+        if not block:
+            return
+        yield block
+
+
+def _decompressor(file: io.RawIOBase, compression: str) -> Any:
+    steps = iter(partial(file.read, _STEP_BYTES), b"")
+    start: Callable[[], Any]
+    if compression == "gzip":
+        from isal import igzip
+
+        return igzip.open(_BlockReader(steps))
+    if compression == "zstd":
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
+        start = partial(zstd.ZstdDecompressor, options=options)
+    elif compression == "xz":
+        import lzma
+
+        start = lzma.LZMADecompressor
+    else:
+        import bz2
+
+        start = bz2.BZ2Decompressor
+    padding = b"" if compression == "zstd" else b"\0"
+    return io.BufferedReader(_BlockReader(_every_stream(steps, start, padding)))
+
+
+def _every_stream(
+    steps: Iterator[bytes], start: Callable[[], Any], padding: bytes
+) -> Iterator[bytes]:
+    stream = start()
+    for data in steps:
+        while data or not (stream.eof or stream.needs_input):
+            if stream.eof:
+                if not (data := data.lstrip(padding)):
+                    break
+                stream = start()
+            if block := stream.decompress(data, BATCH_BYTES):
+                yield block
+            data = stream.unused_data
+    if not stream.eof:
+        raise EOFError("it ends inside a stream")

@@ -1,0 +1,1 @@
+"""Looking at a build: the manifest, the report, preview, verify and locate."""

@@ -1,1 +1,0 @@
-"""Sources: which files they are, and how their rows become text."""

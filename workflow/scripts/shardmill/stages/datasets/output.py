@@ -1,0 +1,47 @@
+"""What the jobs that write a dataset's files share."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from shardmill.formats.catalog import FORMATS, format_module
+from shardmill.formats.dataset_files import Folder
+from shardmill.formats.documents import Documents
+from shardmill.jobs.claims import remove_files
+from shardmill.jobs.run import Run
+from shardmill.stages.datasets.kept import read_span
+from shardmill.stages.datasets.spec import Dataset, Stats, TokenRange
+
+
+class Output:
+    def __init__(self, dataset: Dataset, run: Run, total_tokens: int) -> None:
+        self.module = format_module(dataset.format)
+        self._dataset, self._run = dataset, run
+        self._tokens_read, self._total_tokens = 0, total_tokens
+
+    def folder(self, split: str) -> Folder:
+        path, run = self._dataset.folder(split), self._run
+        return Folder(
+            lambda name: run.create(f"{path}/{name}"), lambda name: run.stage(f"{path}/{name}")
+        )
+
+    def read(self, spans: list[TokenRange]) -> Iterator[Documents]:
+        for span in spans:
+            for documents in read_span(span, self._dataset):
+                self._tokens_read += len(documents.ids)
+                self._run.progress(self._tokens_read, self._total_tokens)
+                yield documents
+
+    def finish(self, stats: Stats) -> dict[str, Any]:
+        if library := FORMATS[self._dataset.format].library:
+            self._run.versions[library] = version(library)
+        if index := getattr(self.module, "INDEX", None):
+            # Or a build that stops here would leave a folder that opens, half old and half new.
+            remove_files(f"{self._dataset.folder(part.split)}/{index}" for part in stats.parts)
+        return as_stats(stats)
+
+
+def as_stats(stats: Stats) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(stats))

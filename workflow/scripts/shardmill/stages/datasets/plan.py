@@ -1,0 +1,164 @@
+"""Plan each dataset's jobs: pack and pool the tails, or cut and join; then index."""
+
+from collections import defaultdict
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import msgspec
+
+from shardmill.config.datasets import DatasetConfig
+from shardmill.config.model import Config
+from shardmill.corpus.shard import Shard
+from shardmill.errors import ShardmillError, some
+from shardmill.formats.catalog import FORMATS
+from shardmill.jobs.job import Job
+from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan
+from shardmill.stages.datasets.sharing import share_jobs
+from shardmill.stages.datasets.spec import Dataset, IndexSpec, Input, JoinSpec, ShardsSpec
+
+TEXT_BYTES_PER_MINUTE = 1 << 30  # a copy on a slow shared disk
+TEXT_BYTES_PER_JOIN = 512 << 20
+MOST_JOINS = 256  # each reads the list of all the files
+_STEP_MODULES = {"pack": "pack", "pack_tails": "pack", "cut_files": "join", "join": "join"}
+
+
+def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
+    for name, settings in config.datasets.items():
+        sources = _sources(name, settings, config)
+        values = settings.model_dump() | {"name": name}
+        jobs = _DatasetJobs(plan, msgspec.convert(values, Dataset), sources)
+        if FORMATS[settings.format].packed:
+            jobs.add_packing()
+        else:
+            jobs.add_joining()
+        jobs.add_index(settings.weights)
+
+
+def _sources(name: str, settings: DatasetConfig, config: Config) -> list[str]:
+    tokenized = [source for source in sorted(config.sources) if config.sources[source].tokenize]
+    choices = f"Choose from: {some([*tokenized, *config.mixes]) or 'nothing yet'}."
+    sources = settings.from_ or tokenized
+    if not sources:
+        raise ShardmillError(f"datasets.{name} needs `from`: no source is tokenized. {choices}")
+    for source in sources:
+        if source in config.mixes:
+            # Each holds out its own rows, which another may have among its training rows.
+            if len(sources) > 1:
+                raise ShardmillError(
+                    f"datasets.{name}.from: the mix `{source}` must stand alone, or held-out "
+                    "documents could be trained on. Put all that you want into one mix."
+                )
+            if settings.weights is not None:
+                raise ShardmillError(
+                    f"datasets.{name}.weights: `{source}` is a mix, so its shares are already "
+                    "set. Change them in the mix."
+                )
+        elif source not in config.sources:
+            raise ShardmillError(
+                f"datasets.{name}.from: `{source}` is neither a source nor a mix. {choices}"
+            )
+        elif source not in tokenized:
+            raise ShardmillError(
+                f"datasets.{name}.from: `{source}` has `tokenize: false`, so it has no tokens. "
+                "Remove that setting, or name a mix of it."
+            )
+    if settings.weights is not None and set(settings.weights) != set(sources):
+        raise ShardmillError(
+            f"datasets.{name}.weights must name each of its sources and no other: {some(sources)}. "
+            "Use `from` to choose the sources."
+        )
+    return sources
+
+
+def _optional_library(dataset: Dataset) -> str:
+    """Its name and version, found without the time that importing it takes."""
+    chosen = FORMATS[dataset.format]
+    try:
+        return f"{chosen.library} {version(chosen.library)}" if chosen.extra else ""
+    except PackageNotFoundError:
+        raise ShardmillError(
+            f"datasets.{dataset.name} needs {chosen.library}, which is not installed. Run "
+            f"`pip install {chosen.library}`, or install Shardmill as `shardmill[{chosen.extra}]`."
+        ) from None
+
+
+class _DatasetJobs:
+    def __init__(self, plan: Plan, dataset: Dataset, sources: list[str]) -> None:
+        self._plan, self._dataset, self._sources = plan, dataset, sources
+        self._format = FORMATS[dataset.format]
+        self._library = _optional_library(dataset)
+        self._inputs: list[Input] = []
+        self._text_bytes: dict[str, int] = {}  # by prefix
+        for source in sources:
+            for split, shards in plan.token_shards[source].items():
+                self._inputs += [Input(source, split, s.key, s.prefix, s.job) for s in shards]
+                self._text_bytes.update((s.prefix, s.text_bytes) for s in shards)
+
+    def add_packing(self) -> None:
+        dataset = self._dataset
+        by_key: dict[str, list[Input]] = defaultdict(list)
+        for shard in self._inputs:
+            by_key[shard.key].append(shard)
+        groups = [[key] for key in by_key]
+        library_mb = 500
+        if self._format.slow_import:
+            library_mb = 1000  # torch, with room for a CUDA build
+            groups = share_jobs(dataset, {key: self._size(by_key[key]) for key in by_key})
+        # The writer holds three copies of a chunk, and an object for each of its blocks.
+        chunk_bytes = (dataset.blocks_per_chunk or 0) * (4 * (dataset.context_length or 0) + 200)
+        mem_mb = library_mb + 3 * chunk_bytes // 10**6
+        for first, *others in groups:
+            inputs = [shard for key in (first, *others) for shard in by_key[key]]
+            title = f"Pack {first}" + f" and {len(others):,} more" * bool(others)
+            self._add_reader("pack", f"/{first}", title, inputs, self._size(inputs), mem_mb)
+        tails = len(self._inputs) * (dataset.context_length or 0) * TEXT_BYTES_PER_TOKEN
+        work = min(tails, self._size(self._inputs)) + self._size(self._inputs) // 100
+        self._add_reader("pack_tails", "", "Pack the tails", self._inputs, work, mem_mb)
+
+    def add_joining(self) -> None:
+        streams: dict[str, list[Input]] = defaultdict(list)
+        for shard in self._inputs:
+            streams[shard.source if self._format.blended else "all"].append(shard)
+        file_bytes = (self._dataset.tokens_per_file or 0) * TEXT_BYTES_PER_TOKEN
+        for stream, inputs in streams.items():
+            size, title = self._size(inputs), f"Divide {stream} into files"
+            cut = self._add_reader("cut_files", f"/{stream}", title, inputs, size // 100, 500)
+            # An estimate, since no token is counted yet. It decides who writes a file, not what.
+            jobs = min(max(1, size // max(file_bytes, TEXT_BYTES_PER_JOIN)), MOST_JOINS)
+            for job in range(jobs):
+                title = f"Join {stream}" + f" ({job + 1} of {jobs})" * (jobs > 1)
+                spec = JoinSpec(self._dataset, job, jobs)
+                self._add("join", f"/{stream}/{job}", title, spec, size // jobs, needs=[cut])
+
+    def add_index(self, weights: dict[str, float] | None) -> None:
+        offered = (split for source in self._sources for split in self._plan.token_shards[source])
+        spec = IndexSpec(self._dataset, self._sources, list(dict.fromkeys(offered)), weights)
+        mem_mb = 500 + len(self._inputs) // 50
+        self._add("index_dataset", "", "List the files", spec, 0, closes=True, mem_mb=mem_mb)
+
+    def _size(self, inputs: list[Input]) -> int:
+        return sum(self._text_bytes[shard.prefix] for shard in inputs)
+
+    def _add_reader(
+        self, rule: str, key: str, title: str, inputs: list[Input], work: int, mem_mb: int
+    ) -> str:
+        needs = list(dict.fromkeys(shard.job for shard in inputs))
+        spec, mem_mb = ShardsSpec(self._dataset, inputs), mem_mb + len(inputs) // 200
+        return self._add(rule, key, title, spec, work, needs=needs, mem_mb=mem_mb)
+
+    def _add(self, rule: str, key: str, title: str, spec: Any, work: int, **fields: Any) -> str:
+        name = self._dataset.name
+        job = Job(
+            rule=rule,
+            key=name + key,
+            entry=f"datasets/{name}",
+            title=f"{title} for {name}",
+            step=f"shardmill.stages.datasets.{_STEP_MODULES.get(rule, 'index')}:{rule}",
+            spec=spec,
+            version=1,
+            recheck=self._library,  # one index describes all parts, so one release writes them
+            work=work,
+            minutes=10 + work // TEXT_BYTES_PER_MINUTE,
+            **fields,
+        )
+        return self._plan.add(job)

@@ -1,0 +1,110 @@
+"""Read the rows that a mix takes from one shard, with their tokens and, if wanted, their text."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.corpus.read import ShardReader
+from shardmill.errors import ShardmillError
+from shardmill.formats.token_shard import read_index
+from shardmill.jobs.receipt import load_receipt
+from shardmill.overlap import ahead
+from shardmill.stages.mixes.picks import Picks
+from shardmill.stages.mixes.runs import ENTRY, WINDOW_BYTES, Records
+from shardmill.stages.mixes.spec import Member
+from shardmill.stages.tokens.spec import SPLITS, token_prefix
+from shardmill.tokenizer.encoder import Encoder
+
+_BLOCK_ROWS = 1 << 15
+Array = NDArray[Any]
+# Picks, their texts (None if not read), and each one's framed ids as bytes.
+Extract = tuple[Array, list[str] | None, list[bytes]]
+
+
+def extract(
+    member: Member, picks: Picks, with_text: bool, encoder: Encoder, threads: int
+) -> Iterator[Records]:
+    if not picks:
+        return
+    blocks = _text_blocks if with_text or not member.tokenized else _row_blocks
+    chosen = _choose(blocks(member, threads), picks)
+    chosen = ahead(chosen) if threads > 1 else chosen
+    found = _stored(member, chosen) if member.tokenized else _encoded(member, chosen, encoder)
+    width = np.dtype(encoder.frozen.dtype).itemsize
+    for some, texts, bodies in found:
+        entries = np.zeros(len(some), ENTRY)
+        entries["position"], entries["row"] = some["position"], some["row"]
+        entries["label"] = member.label
+        entries["token_bytes"] = list(map(len, bodies))
+        if with_text and texts:
+            entries["own_length"] = encoder.own_lengths(texts, entries["token_bytes"] // width)
+            encoded = list(map(str.encode, texts))
+            entries["text_bytes"] = list(map(len, encoded))
+            bodies = list(map(bytes.__add__, encoded, bodies))
+        yield Records(entries, bodies)
+
+
+Block = tuple[range, list[str] | None]
+Chosen = tuple[range, Array, list[str] | None]
+
+
+def _row_blocks(member: Member, _: int) -> Iterator[Block]:
+    rows = range(os.path.getsize(member.fates))
+    return ((rows[start : start + _BLOCK_ROWS], None) for start in rows[::_BLOCK_ROWS])
+
+
+def _text_blocks(member: Member, threads: int) -> Iterator[Block]:
+    # The job that counted these rows has dealt with the bad ones.
+    reader, counted = ShardReader(member.shard, lambda _: None, threads), load_receipt(member.job)
+    for batch in reader:
+        yield range(batch.first_row, batch.first_row + len(batch.texts)), batch.texts
+    before = counted.read.get(member.shard.path)
+    if reader.rows != counted.stats["rows"] or (before and before.sha256 != reader.sha256):
+        raise ShardmillError(f"{member.shard.origin} changed during the build. Run again.")
+
+
+def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
+    for block, texts in blocks:
+        for rows, some in picks.within(block):
+            yield rows, some, texts and [texts[i] for i in (some["row"] - block.start).tolist()]
+
+
+def _encoded(member: Member, chosen: Iterator[Chosen], encoder: Encoder) -> Iterator[Extract]:
+    for _, some, texts in chosen:
+        if texts:
+            documents = encoder.encode_checked(texts, member.shard)
+            ids = documents.ids.tobytes()
+            edges = [0, *(np.cumsum(documents.lengths) * documents.ids.itemsize).tolist()]
+            yield some, texts, [ids[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+
+
+def _stored(member: Member, chosen: Iterator[Chosen]) -> Iterator[Extract]:
+    """Look the rows up in the shard's train and val token files."""
+    prefixes = [token_prefix(split, member.shard.key) for split in SPLITS]
+    indexes = [read_index(f"{prefix}.idx") for prefix in prefixes]
+    passed = [0] * len(SPLITS)
+    with ExitStack() as stack:
+        read_fates: Callable[[int], bytes] = stack.enter_context(open(member.fates, "rb")).read
+        files = [stack.enter_context(open(f"{prefix}.bin", "rb")).fileno() for prefix in prefixes]
+        for rows, some, texts in chosen:
+            fates = np.frombuffer(read_fates(len(rows)), np.uint8)
+            places = np.zeros((len(fates), 3), np.int64)  # os.pread's arguments for each row
+            for fate, index in enumerate(indexes):
+                own = fates == fate
+                start, passed[fate] = passed[fate], passed[fate] + int(own.sum())
+                places[own, 0] = files[fate]
+                places[own, 1] = index.lengths(start, passed[fate]) * np.dtype(index.dtype).itemsize
+                places[own, 2] = index.byte_offsets(start, passed[fate])
+            places = places[some["row"] - rows.start]
+            cuts = np.flatnonzero(np.diff(np.cumsum(places[:, 1]) // (WINDOW_BYTES // 8))) + 1
+            for a, b in zip([0, *cuts], [*cuts, len(some)], strict=True):
+                bodies = list(map(os.pread, *places[a:b].T.tolist()))
+                if sum(map(len, bodies)) != places[a:b, 1].sum():
+                    raise ShardmillError(
+                        f"the tokens of {member.shard.key} are cut short. Run again."
+                    )
+                yield some[a:b], texts and texts[a:b], bodies

@@ -1,0 +1,73 @@
+"""The job that merges one part of a mix from the sorted runs."""
+
+import resource
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from shardmill.errors import ShardmillError
+from shardmill.formats.documents import Documents
+from shardmill.formats.token_shard import TokenShardWriter
+from shardmill.jobs.run import Run
+from shardmill.overlap import ahead
+from shardmill.stages.mixes.runs import merge
+from shardmill.stages.mixes.spec import (
+    GatherSpec,
+    origins_path,
+    parquet_path,
+    part_name,
+    split_positions,
+    token_prefix,
+)
+
+# One for each document of a part: an index into the selection's members, and a row of that shard.
+ORIGIN = np.dtype([("member", "<i4"), ("row", "<i8")])
+
+
+def gather(spec: GatherSpec, run: Run) -> dict[str, Any]:
+    (listed,) = (receipt.stats for receipt in run.needed())
+    dtype, split = listed["dtype"], split_positions(listed["documents"])[spec.split]
+    size = -(-len(split) // spec.parts)
+    positions = split[spec.part * size : (spec.part + 1) * size]
+    _allow_open_files(2 * len(listed["runs"]) + 100)
+    windows = merge(
+        listed["runs"], positions, listed["weights"].get(spec.split, 0) / (len(split) or 1)
+    )
+
+    name = part_name(spec.mix, spec.split, spec.part)
+    prefix = token_prefix(name)
+    tokens = TokenShardWriter(run.create(f"{prefix}.bin"), run.stage(f"{prefix}.idx"), dtype)
+    origins = run.create(origins_path(name))
+    with ExitStack() as stack:
+        parquet = None
+        if spec.with_text and positions:  # `datasets` cannot open a file with no rows
+            from shardmill.formats import mix_parquet
+
+            parquet = mix_parquet.Writer(run.create(parquet_path(name)), spec.labels)
+            stack.callback(parquet.close)
+            run.versions["pyarrow"] = mix_parquet.LIBRARY_VERSION
+
+        done = 0
+        for entries, bodies in ahead(windows) if run.threads > 1 else windows:
+            if not np.array_equal(entries["position"], positions[done : done + len(entries)]):
+                break
+            if parquet:
+                cuts = entries["text_bytes"].tolist()
+                texts = b"".join([body[:cut] for body, cut in zip(bodies, cuts, strict=True)])
+                parquet.add(texts, entries["text_bytes"], entries["label"], entries["own_length"])
+                bodies = [body[cut:] for body, cut in zip(bodies, cuts, strict=True)]
+            ids = np.frombuffer(b"".join(bodies), dtype)
+            tokens.add(Documents(ids, entries["token_bytes"].astype(np.int64) // ids.itemsize))
+            origins.write(entries[["member", "row"]].astype(ORIGIN).data)
+            done += len(entries)
+            run.progress(done, len(positions))
+    if done != len(positions):
+        raise ShardmillError(f"{name} lacks some of its rows. Run with `--forcerun select_rows`.")
+    return {spec.split: tokens.close(), "dtype": dtype}
+
+
+def _allow_open_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

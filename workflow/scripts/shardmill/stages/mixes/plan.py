@@ -1,0 +1,181 @@
+"""Plan each mix's jobs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from shardmill.config.model import Config
+from shardmill.corpus.shard import Shard
+from shardmill.jobs.job import Job
+from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan, TokenShard
+from shardmill.stages.mixes.draws import Draws
+from shardmill.stages.mixes.spec import (
+    BudgetSpec,
+    GatherSpec,
+    Member,
+    MixSpec,
+    ScatterSpec,
+    SliceSpec,
+    part_name,
+    token_prefix,
+)
+from shardmill.stages.tokens.plan import TEXT_BYTES_PER_MINUTE, TEXT_BYTES_PER_THREAD, validation_of
+from shardmill.stages.tokens.sources import reading
+from shardmill.stages.tokens.spec import TokenizeSpec, Validation
+from shardmill.tokenizer.frozen import FREEZE_JOB
+
+SCATTER_BYTES = 192 << 20  # of text per job; small shards share one, and its warm tokenizer
+MOST_SCATTERS = 512  # every gather job reads from each, so this keeps the shuffle linear
+SMALL_PART_BYTES, MANY_PARTS, LARGE_PART_BYTES = 128 << 20, 64, 2 << 30
+COPY_BYTES_PER_MINUTE = 1 << 30
+SELECT_BYTES_PER_ROW = 24
+
+
+def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
+    validation = validation_of(config)
+    for name in config.mixes:
+        selection = Draws(name, config, shards).spec()
+        for member in selection.members:
+            if member.job not in plan.jobs:
+                plan.add(_count_job(member.shard, validation))
+        _add_mix(plan, config, selection)
+
+
+def _count_job(shard: Shard, validation: Validation) -> Job:
+    needs, reads, text_bytes = reading(shard)
+    return Job(
+        rule="count_rows",
+        key=shard.key,
+        entry=f"sources/{shard.source}",
+        title=f"Count the rows of {shard.origin}",
+        step="shardmill.stages.mixes.count:count_rows",
+        spec=TokenizeSpec(shard, validation),
+        version=1,
+        needs=needs,
+        reads=reads,
+        work=text_bytes,
+        threads=2,
+        minutes=10 + text_bytes // COPY_BYTES_PER_MINUTE,
+    )
+
+
+def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> None:
+    name, members = selection.mix, selection.members
+    mix, sizes = config.mixes[name], [plan.jobs[member.job].work for member in members]
+    with_text = bool(mix.parquet)
+
+    def add(rule: str, key: str, title: str, step: str, spec: Any, **fields: Any) -> str:
+        fields |= {"entry": f"mixes/{name}", "step": f"shardmill.stages.mixes.{step}", "version": 1}
+        return plan.add(Job(rule=rule, key=key, title=title, spec=spec, **fields))
+
+    select = add(
+        "select_rows",
+        name,
+        f"Select and order the rows of the mix {name}",
+        "slices:select_slices" if isinstance(selection, SliceSpec) else "budget:select_budget",
+        selection,
+        needs=[member.job for member in members],
+        scratch=True,
+        mem_per_row=math.ceil(SELECT_BYTES_PER_ROW + 8 * max(mix.max_epochs - 1, 0)),
+        minutes=10 + sum(sizes) // (20 * COPY_BYTES_PER_MINUTE),
+    )
+    scatters = []
+    for number, (start, stop) in enumerate(_even_groups(sizes)):
+        group, work = members[start:stop], sum(sizes[start:stop])
+        encodes = not all(member.tokenized for member in group)
+        scatter = add(
+            "scatter",
+            f"{name}/{number:03d}",
+            f"Sort the rows that {name} takes from {len(group)} shard(s)",
+            "scatter:scatter",
+            ScatterSpec(name, number, start, group, with_text),
+            needs=list(dict.fromkeys([FREEZE_JOB, select, *_reading_needs(group)])),
+            scratch=True,
+            work=work,
+            threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + with_text,
+            mem_mb=1000,
+            minutes=10 + work // (TEXT_BYTES_PER_MINUTE if encodes else COPY_BYTES_PER_MINUTE),
+        )
+        scatters.append(scatter)
+    barrier = add(
+        "list_runs",
+        name,
+        f"List the sorted runs of {name}",
+        "barrier:list_runs",
+        MixSpec(name),
+        needs=[select, *scatters],
+        scratch=True,
+    )
+
+    plan.token_shards[name] = {}
+    for split, size in _split_sizes(plan, selection, sizes).items():
+        parts = _default_parts(size)
+        parts = parts if not mix.parts else mix.parts if split == "train" else min(mix.parts, parts)
+        made = plan.token_shards[name][split] = []
+        for part in range(parts):
+            key = part_name(name, split, part)
+            gather = add(
+                "gather",
+                key,
+                f"Write {key}",
+                "gather:gather",
+                GatherSpec(name, split, part, parts, selection.labels, with_text),
+                needs=[barrier],
+                work=size // parts,
+                threads=2,
+                mem_mb=1000,
+                minutes=10 + size // parts // COPY_BYTES_PER_MINUTE,
+            )
+            shard_key = f"{name}/part-{part:05d}"
+            made.append(TokenShard(shard_key, token_prefix(key), gather, size // parts))
+    add("close_mix", name, f"Account for {name}", "ledger:close_mix", MixSpec(name), closes=True)
+
+
+def _reading_needs(members: list[Member]) -> Iterator[str]:
+    for member in members:
+        yield member.job
+        yield from reading(member.shard).needs
+
+
+def _even_groups(sizes: list[int]) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges of about equal size."""
+    total = sum(sizes) + 1
+    count = min(math.ceil(total / SCATTER_BYTES), MOST_SCATTERS)
+    start = before = group = 0
+    for index, size in enumerate(sizes):
+        here = (before + size // 2) * count // total
+        if here != group and index > start:
+            yield start, index
+            start = index
+        group, before = here, before + size
+    yield start, len(sizes)
+
+
+def _split_sizes(plan: Plan, selection: SliceSpec | BudgetSpec, sizes: list[int]) -> dict[str, int]:
+    """About how many bytes of text each split will hold."""
+    if isinstance(selection, BudgetSpec):
+        jobs = {member.job for member in selection.members}
+        sources = {source for source, _ in selection.labels}
+        held_out = (shard for source in sources for shard in plan.token_shards[source]["val"])
+        return {
+            # A budget that is far too large must fail in its selection, not plan a million parts.
+            "train": int(
+                min(selection.tokens * TEXT_BYTES_PER_TOKEN, 4 * sum(sizes) * selection.max_epochs)
+            ),
+            "val": sum(shard.text_bytes for shard in held_out if shard.job in jobs),
+        }
+    by_label: Counter[int] = Counter()
+    for member, size in zip(selection.members, sizes, strict=True):
+        by_label[member.label] += size
+    return {
+        split: int(sum(by_label[s.label] * s.share for s in selection.slices if s.split == split))
+        for split in ("train", "test")
+        if split == "train" or any(s.split == split for s in selection.slices)
+    }
+
+
+def _default_parts(text_bytes: int) -> int:
+    """Small parts until there are enough to keep a machine busy, then larger ones."""
+    small, large = (math.ceil(text_bytes / n) for n in (SMALL_PART_BYTES, LARGE_PART_BYTES))
+    return max(1, min(small, max(MANY_PARTS, large)))

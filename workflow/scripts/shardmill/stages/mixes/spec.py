@@ -1,0 +1,110 @@
+"""The settings of a mix's jobs, and where their files go."""
+
+import msgspec
+
+from shardmill.corpus.shard import Shard
+from shardmill.paths import RESULTS, STATE
+from shardmill.stages.tokens.spec import fates_path
+
+Label = tuple[str, str]  # source, subset
+
+
+class Member(msgspec.Struct):
+    """A shard that the mix draws on."""
+
+    shard: Shard
+    label: int  # an index into the mix's labels
+    tokenized: bool
+
+    @property
+    def job(self) -> str:
+        return f"{'tokenize' if self.tokenized else 'count_rows'}/{self.shard.key}"
+
+    @property
+    def fates(self) -> str:
+        return fates_path(self.shard.key) if self.tokenized else counted_fates_path(self.shard.key)
+
+
+class Slice(msgspec.Struct):
+    label: int
+    split: str
+    share: float  # of the subset's rows, as asked for
+    pieces: int
+    indices: list[int]
+
+
+class Weight(msgspec.Struct):
+    name: str  # "source" or "source/subset"
+    labels: list[int]
+    share: float
+
+
+class SelectSpec(msgspec.Struct, kw_only=True):
+    mix: str
+    seed: int
+    labels: list[Label]
+    members: list[Member]  # in the order of their labels
+
+
+class SliceSpec(SelectSpec, kw_only=True):
+    slices: list[Slice]
+
+
+class BudgetSpec(SelectSpec, kw_only=True):
+    tokens: int
+    max_epochs: float
+    weights: list[Weight]
+
+
+class ScatterSpec(msgspec.Struct):
+    mix: str
+    number: int
+    first_member: int
+    members: list[Member]
+    with_text: bool
+
+
+class GatherSpec(msgspec.Struct):
+    mix: str
+    split: str
+    part: int
+    parts: int
+    labels: list[Label]
+    with_text: bool
+
+
+class MixSpec(msgspec.Struct):
+    mix: str
+
+
+def counted_fates_path(shard_key: str) -> str:
+    return f"{fates_path(shard_key)}.counted"
+
+
+def scratch_folder(mix: str) -> str:
+    return f"{STATE}/shuffle/{mix}"
+
+
+def part_name(mix: str, split: str, part: int) -> str:
+    return f"{mix}/{split}/part-{part:05d}"
+
+
+def token_prefix(part: str) -> str:
+    return f"{RESULTS}/mix-tokens/{part}"
+
+
+def parquet_path(part: str) -> str:
+    return f"{RESULTS}/mixes/{part}.parquet"
+
+
+def origins_path(part: str) -> str:
+    return f"{STATE}/origins/{part}.origins"
+
+
+def split_positions(documents: dict[str, int]) -> dict[str, range]:
+    """Each split's place in the mix's one sequence of positions, from its number of documents."""
+    train = documents["train"]
+    return {
+        split: range(train) if split == "train" else range(train, train + count)
+        for split, count in documents.items()
+    }

@@ -1,1 +1,0 @@
-"""Check a finished build against its receipts, its own structure and its sources."""
