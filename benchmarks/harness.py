@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from isal import igzip
 
 from shardmill.paths import receipt_path
-from shardmill.table import format_table
+from shardmill.printable import format_table
 
 ROOT = Path(__file__).resolve().parents[1]
 LONG_SECONDS = 20  # a longer command is run once

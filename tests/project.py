@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -17,10 +16,11 @@ import yaml
 
 from corpus import default_tokenizer_json
 from shardmill.errors import ShardmillError
-from shardmill.formats.token_shard import read_documents
+from shardmill.formats.token_file import TokenFile
+from shardmill.jobs import planfile
 from shardmill.jobs.execute import execute
-from shardmill.paths import PLAN
-from shardmill.wiring import plan_build
+from shardmill.jobs.receipt import find_receipt
+from shardmill.wiring import Build, Request
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -57,7 +57,8 @@ class Project:
     def build(self, threads=1):
         """The same plan and jobs as `snakemake`, but in this process: 50 ms instead of 2 s.
 
-        Returns the ids of the jobs that ran. A failure raises ShardmillError.
+        Returns the ids of the jobs that started; `worked` has those that did their work. A failure
+        raises ShardmillError.
         """
         with (
             contextlib.chdir(self.folder),
@@ -67,15 +68,28 @@ class Project:
             draft = Path("draft.db")
             draft.unlink(missing_ok=True)
             values = json.loads(json.dumps(self.config))
-            jobs = plan_build(values, [], draft, threads, forced=())
-            os.makedirs(os.path.dirname(PLAN), exist_ok=True)
-            shutil.move(draft, PLAN)
-            stale = [job.id for job in jobs.values() if job.why]
+            jobs = Build(values, [], draft, Request(threads)).jobs
+            stale = [job.id for job in jobs.values() if job.reason]
+            if stale:
+                planfile.put_in_force(str(draft))
+            self.printed, before = io.StringIO(), self._runs(stale)
             for job_id in stale:
-                with contextlib.redirect_stderr(io.StringIO()) as printed:
+                with (
+                    contextlib.redirect_stderr(io.StringIO()) as log,
+                    contextlib.redirect_stdout(self.printed),
+                ):
                     if not execute(job_id, threads):
-                        raise ShardmillError(printed.getvalue())
+                        raise ShardmillError(log.getvalue())
+            self.worked = [job for job, run in self._runs(stale).items() if run != before[job]]
         return stale
+
+    def _runs(self, jobs):
+        return {job: getattr(find_receipt(job), "finished_ns", None) for job in jobs}
+
+    def stamps(self, *patterns):
+        """The inode and time of each such result, which stay only while it is left in place."""
+        paths = (p for pattern in patterns for p in self.results.glob(pattern) if p.is_file())
+        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
 
     @property
     def manifest(self):
@@ -83,7 +97,8 @@ class Project:
 
     def documents(self, prefix):
         """The documents of the token shard results/<prefix>, as lists of ids."""
-        batches = read_documents(str(self.results / prefix))
+        file = TokenFile(str(self.results / prefix))
+        batches = file.batches(0, file.rows, 1 << 20)
         return [ids.tolist() for batch in batches for ids in batch.each()]
 
     def hashes(self):

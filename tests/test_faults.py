@@ -10,6 +10,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from functools import partial
 from unittest import mock
 
 import psutil
@@ -18,9 +19,10 @@ import pytest
 from corpus import jsonl, texts
 from everything import FORMATS, clean_hashes, fill
 from project import run
+from shardmill.corpus import rows as kept_rows
 from shardmill.errors import ShardmillError
+from shardmill.jobs import planfile
 from shardmill.jobs.claims import TEMPORARY
-from shardmill.stages.tokens import tokenize
 
 KILLS = int(os.getenv("SHARDMILL_TEST_KILLS", "5"))
 QUICK_FORMATS = [name for name in FORMATS if name != "litdata"]  # its jobs each import torch
@@ -125,6 +127,7 @@ def test_a_build_that_dies_between_two_renames_resumes(project):
         assert deaths
         assert_finished(project, clean)
         shutil.rmtree(project.results / "mix-tokens")  # so that scratch files are made again
+        (project.results / "manifest.json").unlink()
 
 
 @pytest.fixture
@@ -155,7 +158,7 @@ def test_a_disk_that_is_full_at_each_write_in_turn(project, leave_free):
     while True:
         try:
             # The disk fills once the plan is in place, a page later each time until a job passes.
-            with mock.patch("shutil.move", lambda *paths, n=pages: refill(leave_free, n, *paths)):
+            with mock.patch.object(planfile, "put_in_force", partial(refill, leave_free, pages)):
                 project.build()
             break
         except ShardmillError as error:
@@ -169,9 +172,9 @@ def test_a_disk_that_is_full_at_each_write_in_turn(project, leave_free):
     assert not list(project.results.rglob(f"*{TEMPORARY}"))
 
 
-def refill(leave_free, pages, draft, plan):
+def refill(leave_free, pages, draft, put_in_force=planfile.put_in_force):
     leave_free(1 << 20)
-    shutil.copyfile(draft, plan)
+    put_in_force(draft)
     leave_free(pages * resource.getpagesize())
 
 
@@ -192,14 +195,14 @@ def test_a_file_that_cannot_grow_fails_its_job_plainly(project):
 @contextlib.contextmanager
 def while_tokenizing(action):
     """Do something once, after a tokenizing job has read its first batch."""
-    real, pending = tokenize.row_fates, [action]
+    real, pending = kept_rows.text_hashes, [action]
 
-    def row_fates(*arguments):
+    def text_hashes(*arguments):
         if pending:
             pending.pop()()
         return real(*arguments)
 
-    with mock.patch.object(tokenize, "row_fates", row_fates):
+    with mock.patch.object(kept_rows, "text_hashes", text_hashes):
         yield
 
 

@@ -93,9 +93,9 @@ def test_a_vanished_input_stops_the_build_until_clean_settles_it(project):
     tokens = project.results / "tokens/train/web/b.bin"
 
     assert "data/b.jsonl.gz" in project.snakemake(fails=True)
-    assert "results/tokens/train/web/b.bin" in project.shardmill("clean")
+    assert "`--delete web` removes those too" in project.shardmill("clean", "--delete")
     assert tokens.exists()
-    project.shardmill("clean", "--delete")
+    assert "results/tokens/train/web/b.bin" in project.shardmill("clean", "--delete", "web")
     assert not tokens.exists() and notes.exists()
     assert job_counts(project.snakemake()) == {"manifest": 1}
     assert project.manifest["sources"]["web"]["files"] == 2

@@ -9,7 +9,7 @@ from isal import igzip
 from benchmarks.harness import Bench, join_files
 from benchmarks.suites.tokenize import pool_config
 from shardmill.paths import RECEIPTS
-from shardmill.table import format_table
+from shardmill.printable import format_table
 
 PREFIX = "results/tokens/train/corpus/part-0"
 

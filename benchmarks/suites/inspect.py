@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import Bench, Command, report
-from shardmill.table import format_table
+from shardmill.printable import format_table
 
 MIX_TOKENS_PER_STORED_BYTE = 0.25
 

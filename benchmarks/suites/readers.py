@@ -15,9 +15,10 @@ from isal import igzip
 
 from benchmarks.harness import Bench, Timing, report
 from shardmill.config.sources import SourceConfig
-from shardmill.corpus.read import ShardReader
+from shardmill.corpus.read import FileReader
 from shardmill.fetch.listing import list_source
-from shardmill.table import format_table
+from shardmill.fetch.recorded import Record
+from shardmill.printable import format_table
 
 CHAT_TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
 USER_CODE = """
@@ -45,7 +46,7 @@ def run(bench: Bench) -> None:
         config = {"tokenizer": tokenizer, "sources": {"corpus": source}}
         if timing := bench.time(name, bench.snakemake(config)):
             timings.append(timing)
-            speeds.append(reading_speed(timing, source, str(data / "chat.jinja")))
+            speeds.append(reading_speed(timing, source))
     report("whole build", timings)
     rows = [
         [timing.name, round(speed), f"{speeds[0] / speed:6.2f}x"]
@@ -99,14 +100,15 @@ def as_chat(text: str) -> dict[str, Any]:
     return {"messages": [{"role": role, "content": said} for role, said in turns.items()]}
 
 
-def reading_speed(build: Timing, source: dict[str, Any], chat_template: str) -> float:
+def reading_speed(build: Timing, source: dict[str, Any]) -> float:
     """MB of text for each second of CPU, in the build's folder, whose tokenizer chats need."""
     with contextlib.chdir(build.folder):
-        shards = list_source("corpus", SourceConfig(**source), chat_template).shards
-        size = sum(len(t.encode()) for s in shards for b in ShardReader(s) for t in b.texts)
+        shards = list_source(Record("corpus"), SourceConfig(**source)).shards
+        files = [file for shard in shards for file in shard.files]
+        size = sum(len(t.encode()) for f in files for b in FileReader(f) for t in b.texts)
         started = time.process_time()
-        for shard in shards:
-            for _ in ShardReader(shard):
+        for file in files:
+            for _ in FileReader(file):
                 pass
         return size / 1e6 / (time.process_time() - started)
 

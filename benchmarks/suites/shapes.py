@@ -8,6 +8,7 @@ from isal import igzip
 
 from benchmarks.harness import Bench, Timing, join_files, report
 from benchmarks.suites.tokenize import pool_config, time_pool
+from shardmill.paths import TOKENIZER
 from shardmill.tokenizer.frozen import FAST
 
 TINY_SHARDS = 100
@@ -51,7 +52,7 @@ def _floor(bench: Bench) -> None:
     assert built
     dtype = built.manifest["tokenizer"]["dtype"]
     rows: list[Timing | None] = [
-        bench.time("floor", bench.peer("floor", built.folder / FAST, dtype, file)),
+        bench.time("floor", bench.peer("floor", built.folder / TOKENIZER / FAST, dtype, file)),
         bench.time("shardmill's job", bench.job("tokenize/corpus/part-0"), built.folder),
     ]
     report("the corpus as one shard, one thread", rows)

@@ -15,6 +15,11 @@ from shardmill.cli.run import slurm_executor
 IMPORTER = """
 configfile: "mine.yaml"
 
+rule size:
+    input: config.get("wanted", ["results/tokens/train/web/a.bin", "results/manifest.json"])
+    output: "size.txt"
+    shell: "find {{input[0]}} -type f -not -name '.*' | xargs cat | wc -c > {{output}}"
+
 module shardmill:
     snakefile: {snakefile!r}
     config: config["corpus"]
@@ -22,16 +27,11 @@ module shardmill:
 
 use rule * from shardmill as mill_*
 
-rule size:
-    default_target: True
-    input: "results/tokens/train/web/a.bin", "results/manifest.json"
-    output: "size.txt"
-    shell: "wc -c < {{input[0]}} > {{output}}"
 """
 
 
-def importing(project, *arguments, more="", fails=False):
-    project.write("mine.yaml", yaml.safe_dump({"corpus": project.config}))
+def importing(project, *arguments, more="", fails=False, **wanted):
+    project.write("mine.yaml", yaml.safe_dump({"corpus": project.config} | wanted))
     snakefile = str(ROOT / "workflow/Snakefile")
     project.write("Snakefile", IMPORTER.format(snakefile=snakefile, more=more))
     command = [sys.executable, "-m", "snakemake", "--cores", "2", *arguments]
@@ -57,6 +57,72 @@ def test_names_in_the_importing_workflows_config_stay_as_typed(project):
     project.write("mine.yaml", f"corpus: {{tokenizer: tok.json, sources: {sources}}}")
     run([sys.executable, "-m", "snakemake", "--cores", "2"], project.folder)
     assert project.manifest["sources"].keys() == {"web", "010"}
+
+
+@pytest.mark.parametrize(
+    "wanted", ["results/datasets/d", "results/datasets/d/train/state.json", "results/mixes/m/train"]
+)
+def test_a_rule_that_reads_a_result_is_never_stale_and_ignores_other_entries(project, wanted):
+    project.config["mixes"] = {"m": {"slices": {"web": {"train": 1}}}}
+    project.config["datasets"] = {"d": {"format": "huggingface", "context_length": 8, "from": "m"}}
+    size, sizes = project.folder / "size.txt", []
+    for rows in (20, 30):
+        project.write("data/a.jsonl", jsonl(texts(rows)))
+        assert "size" in job_counts(importing(project, wanted=wanted))
+        sizes.append((size.read_text(), size.stat().st_mtime_ns))
+    assert sizes[0][0] != sizes[1][0] or wanted.endswith(".json")
+
+    project.write("other.jsonl", jsonl(texts(5)))
+    project.config["sources"]["other"] = {"files": "other.jsonl"}
+    assert job_counts(importing(project, "size", "mill_all", wanted=wanted))["mill_tokenize"] == 1
+    assert size.stat().st_mtime_ns == sizes[1][1]
+
+    project.write("data/a.jsonl", jsonl(texts(40)))
+    project.build()  # with the importing workflow's rule left out
+    assert "size" in job_counts(importing(project, wanted=wanted))
+    assert "Nothing to be done" in importing(project, wanted=wanted)
+
+
+def test_a_rule_runs_though_only_an_earlier_job_of_its_input_does(project):
+    project.write("data/a.jsonl", jsonl(texts(20)))
+    project.build()
+    project.config["tokenizer"]["name"] = "./tok.json"
+    counts = job_counts(
+        importing(project, "size", "mill_all", wanted="results/tokens/val/web/a.bin")
+    )
+    assert counts.keys() >= {"size", "mill_freeze"} and "mill_tokenize" not in counts
+
+
+def test_the_commands_find_their_section_of_an_importing_workflows_config(project):
+    project.write("data/a.jsonl", jsonl(texts(20)))
+    project.config["sources"]["old"] = {"files": "data/*"}
+    importing(project)
+    del project.config["sources"]["old"]
+    project.write("mine.yaml", yaml.safe_dump({"steps": 9, "corpus": project.config}))
+
+    def command(*words):
+        return run(
+            [sys.executable, "-m", "shardmill", *words, "--configfile", "mine.yaml"], project.folder
+        )
+
+    assert "web: data/a.jsonl, row 0" in command("preview")
+    assert "The build is sound" in command("verify")
+    assert "data/a.jsonl, row 3" in command("locate", "web", "--sample", "3")
+    command("clean", "--delete")
+    assert [path.name for path in project.results.glob("tokens/train/*")] == ["web"]
+
+
+def test_the_importing_workflows_own_rules_keep_snakemakes_ways(project):
+    project.write("data/a.jsonl", jsonl(texts(5)))
+    stale = project.write("size.txt", "from an earlier run")
+    project.write(
+        "fails.smk", 'rule fail:\n    output: "size.txt"\n    shell: "test -e {output}"\n'
+    )
+    importing(project, "-n")
+    with (project.folder / "Snakefile").open("a") as snakefile:
+        snakefile.write('include: "fails.smk"\nruleorder: fail > size\n')
+    run([sys.executable, "-m", "snakemake", "-c1", "-f", "size.txt"], project.folder, fails=True)
+    assert not stale.exists()
 
 
 def test_a_prefix_is_refused(project):

@@ -101,6 +101,14 @@ def test_a_group_keeps_to_its_cores_and_goes_on_past_bad_shards(project):
     assert len(list(project.results.glob("tokens/train/web/*.bin"))) == 4
 
 
+def test_a_rule_that_the_user_sizes_is_submitted_as_asked(project):
+    for number in range(3):
+        project.write(f"data/{number}.jsonl", jsonl(texts(5, number)))
+    sizes = ("tokenize:runtime=600", "tokenize:mem_mb=8000")
+    project.shardmill("run", *ON_SLURM, "--set-resources", *sizes)
+    assert submissions(project, "%l|%m") == [["10:00:00", "8000M"]] * 3
+
+
 def test_a_job_that_outlives_its_snakemake_keeps_its_work(project):
     add_slow_shard(project, "slow/0")
     build = start(project)

@@ -82,7 +82,7 @@ def test_a_half_rebuilt_folder_does_not_open(project, add_shards, load, monkeypa
     project.build()
     project.config["datasets"] = {"d": DATASETS[name] | {"min_tokens": 30}}
     with monkeypatch.context() as patch, pytest.raises(ShardmillError, match="cancelled"):
-        patch.setattr("shardmill.stages.datasets.index.in_order", lambda *_: sys.exit())
+        patch.setattr("shardmill.stages.datasets.ledger.layouts_of", lambda *_: sys.exit())
         project.build()
     with pytest.raises((FileNotFoundError, ValueError)):
         load("d")
@@ -181,15 +181,22 @@ def test_planning_and_light_jobs_import_nothing_heavy(project, add_shards):
     project.config["datasets"] = DATASETS
     project.build()
     script = f"""
-import sys
+import os, sys
 from shardmill.config.model import Config
 from shardmill.jobs.execute import execute
 from shardmill.stages.planner import make_plan
+from shardmill.stages.tokens.sources import list_sources
 
-make_plan(Config.model_validate({json.dumps(project.config)}))
-assert execute("index_dataset/litdata", 1) and execute("index_dataset/huggingface", 1)
+config = Config.model_validate({json.dumps(project.config)})
+make_plan(config, list_sources(config))
+
+def work(job):
+    os.remove(f"results/.shardmill/receipts/{{job}}.json")
+    return execute(job, 1)
+
+assert work("index_dataset/litdata") and work("index_dataset/huggingface")
 assert not {{"torch", "pyarrow"}} & sys.modules.keys()
-assert execute("pack/huggingface/web/00", 1)
+assert work("pack/huggingface/web/00")
 assert not {{"torch", "pandas", "datasets"}} & sys.modules.keys()
 """
     run([sys.executable, "-c", script], project.folder)

@@ -9,7 +9,7 @@ from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.formats.token_shard import TokenShardWriter
 from shardmill.stages.datasets.kept import as_blocks, read_span
-from shardmill.stages.datasets.spec import Dataset, Span
+from shardmill.stages.datasets.spec import Dataset, TokenRange
 
 
 def write_shard(folder, lengths):
@@ -34,7 +34,7 @@ def test_any_span_is_read_across_batches_and_index_blocks(
         mock.patch("shardmill.stages.datasets.kept.BATCH_TOKENS", 7),
         mock.patch("shardmill.formats.token_shard._INDEX_ROWS", 4),
     ):
-        batches = list(read_span(Span(prefix, start, stop), dataset))
+        batches = list(read_span(TokenRange(prefix, start, stop), dataset))
         rows = [row for blocks in as_blocks(batches, 1) for row in blocks.tolist()]
     assert rows == [[token] for token in kept[start:stop]]
     assert all(len(batch.ids) == batch.lengths.sum() < 7 + high for batch in batches)
@@ -44,4 +44,4 @@ def test_a_shard_cut_short_is_an_error(tmp_path):
     prefix, _ = write_shard(tmp_path, [4, 4])
     (tmp_path / "s.bin").write_bytes(bytes(14))
     with pytest.raises(ShardmillError, match="s.bin and .idx are not as they were written"):
-        list(read_span(Span(prefix, 0, 8), Dataset(name="d", format="llmc")))
+        list(read_span(TokenRange(prefix, 0, 8), Dataset(name="d", format="llmc")))

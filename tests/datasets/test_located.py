@@ -34,7 +34,7 @@ MIXES = {
 )
 def test_the_named_rows_tokenize_to_the_loaders_sample(project, load, monkeypatch, origin, splits):
     monkeypatch.setattr("shardmill.formats.token_shard._INDEX_ROWS", 16)
-    monkeypatch.setattr("shardmill.stages.tokens.samples.BLOCK_RECORDS", 25)
+    monkeypatch.setattr("shardmill.corpus.verdicts.BLOCK_RECORDS", 25)
     for number, size in enumerate([120, 0, 2, 90, 60]):
         rows = ["" if row % 13 == 4 else text for row, text in enumerate(texts(size, number))]
         project.write(f"{'books' if number == 4 else 'web'}/{number}.jsonl", jsonl(rows))

@@ -118,16 +118,6 @@ def test_adding_a_shard_leaves_the_other_parts_untouched(project, add_shards, lo
         assert project.build() == []
 
 
-def test_small_litdata_shards_share_a_job_and_large_ones_do_not(project, add_shards, monkeypatch):
-    add_shards([30, 30, 30, 400, 30])
-    size = (project.folder / "data/03.jsonl").stat().st_size
-    monkeypatch.setattr("shardmill.stages.datasets.sharing.TEXT_BYTES_PER_JOB", size // 2)
-    project.config["datasets"] = {"d": PACKED["litdata"]}
-    packs = [job for job in project.build() if job.startswith("pack/")]
-    assert packs == ["pack/d/web/00", "pack/d/web/03", "pack/d/web/04"]
-    assert project.build() == []
-
-
 @each_format
 @pytest.mark.parametrize("removed", [0, 1])
 def test_a_removed_shard_takes_its_part_along(project, add_shards, load, settings, removed):
@@ -135,7 +125,7 @@ def test_a_removed_shard_takes_its_part_along(project, add_shards, load, setting
     project.config["datasets"] = {"d": settings}
     project.build()
     (project.folder / f"data/0{removed}.jsonl").unlink()
-    project.shardmill("clean", "--delete")
+    project.shardmill("clean", "--delete", "web")
     project.build()
     assert load("d") == expected_blocks(shards[:removed] + shards[removed + 1 :], 64)
     assert project.hashes().keys() - {"manifest.json"} == project.manifest["files"].keys()
@@ -153,7 +143,7 @@ def test_a_split_under_one_block_is_reported_and_fails_train(project, add_shards
     project.build()
     assert not (project.results / "datasets/d/val").exists()
     assert project.manifest["datasets"]["d"]["val"]["tail_tokens"] == val
-    said = (project.folder / "logs/manifest/all.log").read_text()
+    said = project.printed.getvalue()
     assert f"d/val was not written: its {val} token(s) do not fill one block of {train}." in said
 
     project.config["datasets"]["d"]["context_length"] = train + 1

@@ -12,6 +12,6 @@ def test_threads_follow_each_jobs_share_of_the_work(sizes, threads):
     plan = Plan()
     common = {"rule": "r", "entry": "e/e", "title": "", "step": "", "spec": None, "version": 1}
     for key, size in enumerate(sizes):
-        plan.add(Job(key=str(key), work=size, threads=size, why="new", **common))
+        plan.add(Job(key=str(key), work=size, threads=size, reason="new", **common))
     plan.share_cores(48)
     assert [job.threads for job in plan.jobs.values()] == threads

@@ -1,6 +1,9 @@
 import contextlib
 from collections import Counter
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from corpus import jsonl, texts
@@ -8,14 +11,16 @@ from shardmill.jobs.job import Job
 from shardmill.jobs.plan import Plan
 from shardmill.jobs.planfile import planned_job
 from shardmill.jobs.resources import fit_to_cluster, memory_mb, runtime_minutes
+from shardmill.wiring import Build, Request
 
 GB = 1 << 30
 
 
-def add(plan, rule, key, work=0, why="new", **fields):
+def add(plan, rule, key, work=0, reason="new", needs=(), **fields):
+    fields["needs"] = {need: [] for need in needs}
     common = {"entry": "e/e", "title": "", "step": "", "spec": None, "version": 1}
     sized = {"work": work, "threads": 1 + (work >> 24), "minutes": 10 + work // (100 << 20)}
-    return plan.add(Job(rule=rule, key=str(key), why=why, **common, **sized, **fields))
+    return plan.add(Job(rule=rule, key=str(key), reason=reason, **common, **sized, **fields))
 
 
 def fitted(sizes):
@@ -50,7 +55,7 @@ def test_a_group_holds_only_pending_jobs_that_wait_for_few_and_not_for_each_othe
     first = [add(plan, "r", key) for key in range(30)]
     second = [add(plan, "r", f"after-{key}", needs=first[:1]) for key in range(2)]
     alone = [add(plan, "wide", key, needs=first) for key in range(2)]
-    alone.append(add(plan, "r", "sound", why=""))
+    alone.append(add(plan, "r", "sound", reason=""))
     fit_to_cluster(plan, 8)
     groups = [{plan.jobs[job].group for job in jobs} for jobs in (first, second, alone)]
     assert groups == [{"r-0"}, {"r-1"}, {""}]
@@ -66,3 +71,12 @@ def test_memory_follows_the_rows_once_they_are_counted_and_doubles_on_a_retry(pr
         project.build()
         assert [memory_mb(job, attempt) for attempt in (1, 2, 3)] == [520, 1040, 2080]
         assert runtime_minutes(planned_job(need), 2) == 20
+
+
+def test_a_job_asks_for_the_memory_of_its_largest_parquet_page(project):
+    project.write("data/small.jsonl", jsonl(texts(5)))
+    books = pa.table({"text": [f"{n}{'a' * 100_000}" for n in range(300)]})
+    pq.write_table(books, project.folder / "data/books.parquet")
+    with contextlib.chdir(project.folder):
+        jobs = Build(project.config, [], Path("draft"), Request(1, limits_memory=True)).jobs
+    assert [jobs[f"tokenize/web/{name}"].mem_mb for name in ("small", "books")] == [1000, 1090]

@@ -4,7 +4,6 @@ import pytest
 
 from corpus import jsonl, texts, train_tokenizer
 from shardmill.errors import ShardmillError
-from shardmill.paths import done_path
 
 ALL = ["freeze/tokenizer", "tokenize/web/a", "tokenize/books/b", "manifest/all"]
 
@@ -57,15 +56,6 @@ def test_a_deleted_result_comes_back_alone(built, deleted, rebuilt):
     assert built.hashes() == before
 
 
-def test_a_job_whose_marker_snakemake_deleted_keeps_its_files(built):
-    tokens = built.results / "tokens/train/web/a.bin"
-    written = tokens.stat().st_mtime_ns
-    (built.folder / done_path("tokenize/web/a")).unlink()
-    assert built.build() == ["tokenize/web/a", "manifest/all"]
-    assert tokens.stat().st_mtime_ns == written
-    assert built.build() == []
-
-
 def test_an_upgraded_engine_is_checked_again_without_tokenizing_again(built, monkeypatch):
     monkeypatch.setattr("shardmill.stages.tokens.freeze.version", lambda _: "99")
     assert built.build() == ["freeze/tokenizer", "manifest/all"]
@@ -85,7 +75,7 @@ def test_removing_a_file_that_never_built_needs_no_clean(built):
     with pytest.raises(ShardmillError):
         built.build()
     broken.unlink()
-    assert built.build() == []
+    assert built.build() == ["manifest/all"]
 
 
 def test_a_source_left_out_of_the_config_is_left_alone_until_clean(built):

@@ -44,7 +44,7 @@ def test_each_document_of_a_source_and_a_mix_leads_to_its_row_and_back(project):
                 )
                 (row,) = tracer.row(document["file"], document["row"], name)
                 copies = [n for n, other in enumerate(stored) if other == ids]
-                assert (row["fate"], row["in"][0]["samples"]) == (split, copies)
+                assert (row["verdict"], row["in"][0]["samples"]) == (split, copies)
                 repeated += len(copies) > 1
     assert repeated
 
@@ -55,9 +55,8 @@ def test_a_row_in_no_sample_says_why(project):
         "d": {"format": "huggingface", "context_length": 97, "max_tokens": 200}
     }
     project.build()
-    assert Tracer().row("data/a.jsonl", 3) == [
-        {"source": "web", "file": "data/a.jsonl", "row": 3, "fate": "dropped", "in": []}
-    ]
+    (dropped,) = Tracer().row("data/a.jsonl", 3)
+    assert (dropped["verdict"], dropped["fate"], dropped["in"]) == ("empty", "dropped", [])
     assert "outside `min_tokens`" in places("data/c.jsonl", 0)["datasets/d train"]
     assert "tail" in places("data/c.jsonl", 1)["datasets/d train"]
 
@@ -67,7 +66,7 @@ def test_rows_of_a_slice_count_from_the_start_of_the_file(project):
     project.config["sources"] = {"web": {"dataset": dataset}}
     project.build()
     assert Tracer().sample("web", "train", 0)["documents"][0]["row"] == 5
-    assert places("data/b.jsonl", 14) == {"sources/web val": [0]}
+    assert places("data/b.jsonl", 9) == {"sources/web val": [0]}
     with pytest.raises(ShardmillError, match="Its rows are: 5 to 19"):
         places("data/b.jsonl", 20)
 

@@ -20,14 +20,14 @@ from corpus import EOS, expected_ids, jsonl, texts, train_tokenizer
 from project import run
 from servers import Hub, Server, Website
 from shardmill.config.load import check_config
-from shardmill.inspect.preview import forecast
+from shardmill.inspect.preview import preview as estimate_build
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-MANY = texts(16_000)
+MANY = texts(24_000)
 READER = "def rows(path):\n    yield from open(path).read().split('|')\n"
 
 
@@ -70,12 +70,12 @@ def many_tokens():
 @pytest.fixture
 def preview(project, monkeypatch):
     """With a sample so small that MANY is a large file."""
-    monkeypatch.setattr("shardmill.inspect.preview.SOURCE_BYTES", range(300_000, 300_000))
+    monkeypatch.setattr("shardmill.stages.tokens.estimate.SOURCE_BYTES", range(600_000, 600_000))
     monkeypatch.setattr("shardmill.stages.tokens.sizes.LEAST_FILE_BYTES", 20_000)
 
     def preview():
         with contextlib.chdir(project.folder), mock.patch.dict(os.environ):
-            return forecast(check_config(project.config, "the test"), 2)
+            return estimate_build(check_config(project.config, "the test"), 2)[0]
 
     return preview
 
@@ -120,7 +120,7 @@ def test_a_small_corpus_is_counted_and_a_budget_judged_exactly(project, preview)
     mix = {"tokens": 10**6, "weights": {"web/a": 1, "web/b": 1}}
     project.config |= {"mixes": {"m": mix}, "datasets": {"d": {"format": "llmc", "from": "m"}}}
     facts = preview()
-    assert "cannot be met: web/a runs out" in facts["problems"][0]
+    assert "cannot be met. web/a has" in facts["problems"][0]
     mix["tokens"] = facts["mixes"]["m"]["largest"] + 1
     assert preview()["mixes"]["m"]["can_be_met"] is False
     with pytest.raises(Exception, match="cannot be met"):
@@ -204,7 +204,7 @@ def test_what_cannot_be_sampled_is_said(project, preview, site, monkeypatch):
     site.app = lambda environ, start: website(
         {k: v for k, v in environ.items() if k != "HTTP_RANGE"}, start
     )
-    monkeypatch.setattr("shardmill.inspect.sandbox.COUNTING_BYTES", 1000)
+    monkeypatch.setattr("shardmill.fetch.recorded.TRIAL_BYTES", 1000)
     sliced = {"path": "json", "data_files": f"{site.url}/a.jsonl", "split": "train[:5%]"}
     project.config["sources"] = {
         "web": {"files": f"{site.url}/a.parquet"},

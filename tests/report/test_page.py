@@ -20,7 +20,8 @@ class Page(HTMLParser):
         self.attributes += attributes
 
     def handle_data(self, data):
-        self.texts.append(data)
+        if data.strip():
+            self.texts.append(data)
 
 
 def test_markup_in_a_document_or_a_name_stays_text(project):

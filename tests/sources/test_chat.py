@@ -15,8 +15,7 @@ from tokenizers import (
 )
 
 from corpus import jsonl, texts, train_tokenizer
-from shardmill.corpus.read import ShardReader
-from shardmill.corpus.shard import Shard
+from reading import rows_of
 from shardmill.errors import ShardmillError
 from shardmill.tokenizer.encoder import Encoder
 
@@ -165,10 +164,9 @@ def test_transformers_gives_that_template_the_tokens_of_a_bare_tokenizer_json(pr
     assert built() == loaded == by_transformers(project, CHATS)
 
 
-@pytest.mark.xfail(strict=True, reason="every job still follows a change of the freeze job")
 def test_an_edit_to_the_template_rebuilds_only_chats(project):
-    for jobs, _ in edits_of_the_template(project):
-        assert [job for job in jobs if job.startswith("tokenize/")] == ["tokenize/web/x"]
+    for _ in edits_of_the_template(project):
+        assert [job for job in project.worked if job.startswith("tokenize/")] == ["tokenize/web/x"]
 
 
 @pytest.mark.parametrize("newer", [{}, {"added_tokens_decoder": {}}], ids=["old", "new"])
@@ -209,10 +207,7 @@ def test_chats_and_text_from_one_transform_in_any_selection(project):
     project.config["sources"]["web"] = {"files": "data/*", "transform": "rows.py:chat"}
     project.build()
     with contextlib.chdir(project.folder):
-        shard = Shard(
-            source="", name="", path="data/x.jsonl", format="json_lines", transform="rows.py:chat"
-        )
-        ((_, (first, plain, last)),) = ShardReader(shard)
+        ((_, (first, plain, last), _),) = rows_of("data/x.jsonl", transform="rows.py:chat")
         encoder = Encoder()
         documents = encoder.encode([last, plain, first])
     tokenizer.encode_special_tokens = True

@@ -346,7 +346,7 @@ def test_a_mistake_is_named_before_any_job(hub, project, build, dataset, message
 
 
 def test_a_missing_extra_is_named_before_any_job(project, monkeypatch):
-    monkeypatch.setattr("shardmill.fetch.network.find_spec", lambda package: None)
+    monkeypatch.setattr("shardmill.network.find_spec", lambda package: None)
     for source, package in ({"dataset": "a/b"}, "datasets"), ({"files": "s3://a/b.jsonl"}, "s3fs"):
         project.config["sources"] = {"web": source}
         with pytest.raises(ShardmillError, match=f"pip install {package}"):

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from reading import list_shards
 from shardmill.config.sources import SourceConfig
 from shardmill.errors import ShardmillError
-from shardmill.fetch.listing import list_shards
 
 
 @pytest.fixture

@@ -10,9 +10,8 @@ import pytest
 from pydantic import ValidationError
 
 from corpus import jsonl
+from reading import rows_of
 from shardmill.config.sources import SourceConfig
-from shardmill.corpus.read import ShardReader
-from shardmill.fetch.listing import list_source
 
 TOOLS = "{% for t in tools or [] %}[tool {{ t.function | tojson }}]{% endfor %}"
 THOUGHT = "{% if m.reasoning %}({{ m.reasoning }}){% endif %}"
@@ -48,11 +47,10 @@ def render(project, monkeypatch):
 
     def rendered(row, jinja=None, files="rows.jsonl", **settings):
         project.write("rows.jsonl", json.dumps({"chat": row} if isinstance(row, list) else row))
-        project.write("chat.jinja", jinja or template())
-        source = SourceConfig(files=files, **{"messages": "chat"} | settings)
-        (shard,) = list_source("talk", source, "chat.jinja").shards
+        project.write("results/tokenizer/chat_template.jinja", jinja or template())
         bad = []
-        texts = [text for batch in ShardReader(shard, bad.append) for text in batch.texts]
+        rows = rows_of(files, bad.append, **{"messages": "chat"} | settings)
+        texts = [text for batch in rows for text in batch.texts]
         return "\n".join([f"bad: {row['cause']}" for row in bad] or texts)
 
     return rendered

@@ -14,12 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpus import jsonl, texts
-from reading import read
-from shardmill.config.sources import SourceConfig
-from shardmill.corpus.read import ShardReader
+from reading import read, rows_of
 from shardmill.corpus.readers import BATCH_BYTES
 from shardmill.errors import ShardmillError
-from shardmill.fetch.listing import list_shards
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -283,9 +280,8 @@ def test_one_huge_row_group_is_read_in_flat_memory(tmp_path):
     path = tmp_path / "x.parquet"
     pq.write_table(pa.table({"text": [f"{n} " * 1000 for n in range(20_000)]}), path)
     assert pq.read_metadata(path).num_row_groups == 1
-    (shard,) = list_shards("web", SourceConfig(files=str(path)))
     before = pa.total_allocated_bytes()
-    assert max(pa.total_allocated_bytes() for _ in ShardReader(shard)) - before < 30e6  # of 110 MB
+    assert max(pa.total_allocated_bytes() for _ in rows_of(path)) - before < 30e6  # of 110 MB
 
 
 LONG = "long " * 20_000
@@ -312,9 +308,8 @@ def test_batches_of_columns_are_bounded_by_bytes(tmp_path, name, write, kind):
     }[kind]
     write(pa.table({"text": column}), tmp_path / name)
     for options in ({"text": field}, {"template": f"{{{field}}}"}):
-        (shard,) = list_shards("web", SourceConfig(files=str(tmp_path / name), **options))
         before, rows = pa.total_allocated_bytes(), 0
-        for first, batch in ShardReader(shard):
+        for first, batch, _ in rows_of(tmp_path / name, **options):
             assert batch == expected[first : (rows := first + len(batch))]
             assert sum(map(len, batch)) < 2 * BATCH_BYTES
             assert pa.total_allocated_bytes() - before < 25e6  # the repeats come to 100 MB

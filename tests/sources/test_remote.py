@@ -11,7 +11,7 @@ from werkzeug import Response
 from corpus import expected_ids, jsonl, jsonl_gz, texts
 from servers import Server, Website
 from shardmill.errors import ShardmillError
-from shardmill.fetch.network import with_retries
+from shardmill.network import with_retries
 from shardmill.urls import redact
 
 NAMES = ["books/a b", "books/é", "cc/0", "cc/1", "cc/deep/2"]
@@ -23,7 +23,7 @@ SECRET = "s3cr3t"
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     clock = SimpleNamespace(sleep=(seconds := []).append)
-    monkeypatch.setattr("shardmill.fetch.network.time", clock)
+    monkeypatch.setattr("shardmill.network.time", clock)
     return seconds
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from corpus import expected_ids, jsonl, jsonl_gz, texts
+from shardmill.corpus.verdicts import text_hashes
 from shardmill.errors import ShardmillError
 
 
@@ -76,4 +77,25 @@ def test_a_long_job_shows_its_progress(project, monkeypatch):
     monkeypatch.setattr("shardmill.jobs.run.PROGRESS_SECONDS", 0)
     project.write("data/x.jsonl", jsonl(texts(5)))
     project.build()
-    assert "data/x.jsonl: 100%" in (project.folder / "logs/tokenize/web/x.log").read_text()
+    assert "data/x.jsonl: 100%" in project.printed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("validation", "documents", "said"),
+    [
+        ({"every": 50}, texts(20), "nothing: no file has a document in row 50"),
+        ({"fraction": 0.001}, texts(20), "nothing: 20 document(s) are too few"),
+        ({"fraction": 0.05}, ["mill"] * 400, "nothing: its documents are copies of a few texts"),
+        ({"fraction": 0.05}, ["HELD"] * 400, "not 5.0%: copies of one text all go to one side"),
+        ({"every": 50}, [*texts(49), "mill " * 999], "not 2.0%: a few long documents outweigh"),
+        ({"fraction": 0.05}, texts(400), None),
+        ({"fraction": 0}, texts(20), None),
+    ],
+)
+def test_the_summary_says_when_validation_is_not_its_share(project, validation, documents, said):
+    held_out = next(t for t in texts(999) if text_hashes([t])[0] < 2**64 // 20)
+    project.write("data/x.jsonl", jsonl([text.replace("HELD", held_out) for text in documents]))
+    project.config["validation"] = validation
+    project.build()
+    summary = project.printed.getvalue()
+    assert said in summary if said else "holds out" not in summary

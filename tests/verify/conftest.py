@@ -5,7 +5,9 @@ import json
 import pytest
 
 from corpus import jsonl, texts
-from shardmill.stages.tokens.checks import verify as run_checks
+from shardmill.inspect.verify import verify as run_checks
+from shardmill.jobs.planfile import planned_ids
+from shardmill.jobs.receipt import load_receipt, upstream_digest
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def project(project):
 def verify(monkeypatch):
     """Runs the checks in small batches, and gives the audit, with `bad` as {path: cause}."""
     monkeypatch.setattr("shardmill.stages.tokens.structure.BATCH_TOKENS", 500)
-    monkeypatch.setattr("shardmill.stages.tokens.samples.BLOCK_RECORDS", 25)
+    monkeypatch.setattr("shardmill.corpus.verdicts.BLOCK_RECORDS", 25)
 
     def verify(sample=1000):
         audit = run_checks(2, sample)
@@ -50,5 +52,9 @@ def rewrite(project):
             for own in receipt["files"].keys() & {f"results/{name}", "results/manifest.json"}:
                 receipt["files"][own] = record(project.folder / own)
                 file.write_text(json.dumps(receipt))
+        for job in planned_ids():
+            receipt = load_receipt(job)
+            receipt.upstream = upstream_digest(receipt.needs)
+            receipt.save()
 
     return rewrite

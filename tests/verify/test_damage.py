@@ -11,8 +11,9 @@ import pytest
 from tokenizers import normalizers
 
 from corpus import EOS, jsonl, texts, train_tokenizer
+from shardmill.inspect.verify import repair
 
-SHARD, FATES = "tokens/train/web/0", ".shardmill/rows/web/0.fates"
+SHARD, VERDICTS = "tokens/train/web/0", ".shardmill/rows/web/0.fates"
 PART, ORIGINS = "mix-tokens/m/train/part-00000", ".shardmill/origins/m/train/part-00000.origins"
 PARQUET = "mixes/m/train/part-00000.parquet"
 BUDGET = {"tokens": 2000, "weights": {"web": 1}, "parquet": True}
@@ -43,7 +44,7 @@ def test_any_file_that_is_changed_cut_or_gone(project, verify):
     sound = verify()
     assert (sound.bad, sound.unchecked) == ({}, [])
     names = {path.removeprefix("results/") for path in sound.expected}
-    assert names > {*project.hashes(), FATES, ORIGINS}
+    assert names > {*project.hashes(), VERDICTS, ORIGINS}
     for number, name in enumerate(sorted(names)):
         content = (path := project.results / name).read_bytes()
         path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
@@ -158,16 +159,21 @@ def test_texts_that_differ_only_before_a_normalizer_are_no_leak(project, verify)
 @pytest.mark.parametrize(
     ("validation", "sample", "change", "cause"),
     [
-        ({"every": 10}, 0, put(8, "2B", 1, 0), "row 8 is on the wrong side of `every: 10`"),
+        (
+            {"every": 10},
+            0,
+            put(8, "2B", 1, 0),
+            "row 8 of data/0.jsonl is on the wrong side of `every: 10`",
+        ),
         ({"every": 10}, 0, put(0, "B", 2), "that were counted"),
-        ({"fraction": 0.3}, 1000, lambda fates: fates[1:] + fates[:1], "not split as it says"),
+        ({"fraction": 0.3}, 1000, lambda rows: rows[1:] + rows[:1], "not split as it says"),
     ],
 )
-def test_rows_with_the_wrong_fate(project, verify, rewrite, validation, sample, change, cause):
+def test_rows_with_the_wrong_verdict(project, verify, rewrite, validation, sample, change, cause):
     project.config["validation"] = validation
     project.build()
-    rewrite(FATES, change)
-    assert_names(verify(sample), FATES, cause)
+    rewrite(VERDICTS, change)
+    assert_names(verify(sample), VERDICTS, cause)
 
 
 def test_held_out_rows_in_a_mix(project, verify, rewrite):
@@ -209,9 +215,9 @@ def test_a_mix_with_the_wrong_text(project, verify, rewrite, cause):
         ("manifest.json", "sources web train_tokens", "its sources and the receipts disagree"),
         ("manifest.json", "datasets d train tokens", "its datasets and the receipts disagree"),
         ("manifest.json", f"files {SHARD}.bin bytes", "its files and the receipts disagree"),
-        ("tokenize/web/0", "stats rows", "rows read, kept and dropped"),
-        ("close_mix/m", "stats ledger splits train tokens", "train tokens by part"),
-        ("index_dataset/d", "stats ledger val tail_tokens", "val tokens in and out"),
+        ("tokenize/web/0", "stats rows", "the counts of web/0 do not balance"),
+        ("gather/m/train/part-00000", "stats train tokens", "the counts of m/train do not balance"),
+        ("join/d/all/0", "stats parts 0 files 0 tokens", "datasets/d/train do not balance"),
     ],
 )
 def test_a_count_that_is_off_by_one(project, verify, rewrite, name, keys, cause):
@@ -222,13 +228,16 @@ def test_a_count_that_is_off_by_one(project, verify, rewrite, name, keys, cause)
         *outer, last = keys.split()
         record = inner = json.loads(content)
         for key in outer:
-            inner = inner[key]
+            inner = inner[int(key) if key.isdigit() else key]
         inner[last] += 1
         return json.dumps(record).encode()
 
     name = name if name == "manifest.json" else f".shardmill/receipts/{name}.json"
     rewrite(name, change)
-    assert_names(verify(), name, cause)
+    assert cause in (audit := verify()).bad[name]
+    repair(audit)
+    project.build()
+    assert not verify().bad
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tokenizers import AddedToken
 from corpus import EOS, jsonl, texts, train_tokenizer
 from project import job_counts
 from servers import Server, Website
-from shardmill.inspect.repair import repair
+from shardmill.inspect.verify import repair
 
 SHARD = "tokens/train/web/0.bin"
 

@@ -1,148 +1,180 @@
 # Plan the build, and give the rules their inputs, threads and resources from that plan.
 
 import atexit
+import gc
+import inspect
 import os
+import re
 import shlex
 import sys
+import time
 from functools import cache
 from importlib.util import find_spec
-
-from snakemake.settings.types import DeploymentMethod
 
 if not find_spec("shardmill"):
     sys.exit("Error: install Shardmill beside Snakemake: `pip install .` in its repository.")
 
 from shardmill import launch
 from shardmill.errors import ShardmillError
+from shardmill.jobs.failures import report_failures
 from shardmill.jobs.planfile import planned_job
-from shardmill.jobs.resources import MOST_IN_GROUP, MOST_THREADS, memory_mb, runtime_minutes
-from shardmill.paths import MANIFEST, PENDING, PLAN, PLANNED, STATE, done_path, wildcard
+from shardmill.jobs.resources import memory_mb, runtime_minutes
+from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, log_path, receipt_path
+from shardmill.printable import printable
+from shardmill.wiring import Build
 
-DRAFT = workflow.snakemake_tmp_dir / "shardmill-plan.db"
 ENVIRONMENT = "../../envs/shardmill.yaml"
-NETWORK_RULES = ("download", "freeze", "freeze_decoder")
-MODULE = workflow.modifier  # how a workflow that imports this one renames its rules and paths
-
-if MODULE.modify_path(MANIFEST, "output") != MANIFEST:
-    sys.exit("Error: Shardmill writes to results/ in the working directory, and takes no `prefix`.")
+# Snakemake would expand these, or print them raw. Receipts watch such a file anyway.
+UNDECLARABLE = re.compile(r"[{}\0-\x1f\x7f-\x9f]|<\w+>|^\s|\s$")
 
 
-def forced_names():
-    settings = workflow.dag_settings
-    if settings.forceall:
-        return None
-    names = set(
-        map(str, [*settings.forcerun, *(settings.targets if settings.forcetargets else ())])
-    )
-    return names | {r for r in MODULE.rule_proxies._rules if MODULE.modify_rulename(r) in names}
-
-
-# Snakemake's default limit of 100 job starts a second protects a cluster. Locally, its timers only
-# pile up as jobs finish, and hold the process for a second after the last. No option turns it off.
-def drop_default_rate_limit():
-    limit = workflow.scheduling_settings and workflow.scheduling_settings.max_jobs_per_timespan
-    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
-        workflow.scheduling_settings.max_jobs_per_timespan = None
+include: "private.smk"
 
 
 # On first use, when Snakemake knows its executor and targets. --unlock never gets here.
 @cache
-def whole_plan():
-    from shardmill.jobs.failures import report_failures
-    from shardmill.wiring import plan_build
-
-    cores = workflow.resource_settings.cores or sys.maxsize
+def build():
+    # The graph of jobs is many objects that all stay, and collecting them at exit takes seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    request = command_line()
     try:
-        # Those of --configfile are listed first, and override an importing workflow's own.
-        given = len(workflow.overwrite_configfiles)
-        files = workflow.configfiles[given:] + workflow.configfiles[:given]
-        on_cluster = workflow.non_local_exec
-        jobs = plan_build(config, files, DRAFT, cores, forced_names(), on_cluster)
+        planned = Build(config, config_files(), DRAFT, request)
     except (ShardmillError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    if not on_cluster:
-        drop_default_rate_limit()
-    if not workflow.dryrun:  # not `onerror`, which a workflow that imports this one would skip
-        atexit.register(report_failures, os.getcwd(), jobs.values(), os.path.getmtime(PENDING))
-    return {wildcard(job_id): job for job_id, job in jobs.items()}
-
-
-# The Snakemake inside a submission inherits neither --keep-going nor the cores that it was given.
-@cache
-def settle_in_submission():
-    workflow.execution_settings.keep_going = True
-    if allotted := os.getenv("SLURM_CPUS_PER_TASK"):
-        workflow.global_resources["_cores"] = min(int(allotted), workflow.cores)
+        sys.exit(printable(f"Error: {error}"))
+    if starts_jobs():
+        # Not `onerror`, which a workflow that imports this one would skip.
+        atexit.register(report_failures, os.getcwd(), planned.jobs.values(), time.time() - 1)
+        if not request.on_cluster:
+            drop_default_rate_limit()
+    return planned
 
 
 @cache
-def find_job(name):
-    if workflow.is_main_process:
-        return whole_plan()[wildcard(name)]
+def find_job(job_id):
+    if IS_MAIN_PROCESS:
+        return build().jobs.get(job_id)
     settle_in_submission()
-    return planned_job(name)  # its own row of the plan, so it never lists the corpus
+    return planned_job(job_id)  # its own row of the plan, so it never lists the corpus
 
 
-def inputs_of(job):
-    paths = [PLANNED, *map(done_path, job.needs)]
-    # Receipts have decided what is stale, so a sound job ignores the age of its inputs.
-    return paths if job.why else [ancient(path) for path in paths]
+def not_planned(what):
+    """An input that does not exist, so that Snakemake names it or tries another rule."""
+    return [f"(the config asks for no {what})"]
 
 
-def job_inputs(wildcards):
-    return inputs_of(find_job(wildcards.job))
+def results(job, paths):
+    """A job that need not start takes them as they are. If it waited for the jobs that remake them,
+    Snakemake would not look at any rule after it, and a stale one would pass for done.
+    """
+    if not job or job.reason or only_lists_files():
+        return list(map(ancient, paths))
+    return [before_update(ancient(p)) if os.path.exists(p) else ancient(p) for p in paths]
 
 
-def job_threads(wildcards):
-    return find_job(wildcards.job).threads
+def with_signature(method):
+    """Snakemake asks for it at every call, and working it out took a sixth of a dry run."""
+
+    def function(*given, **named):
+        return method(*given, **named)
+
+    function.__signature__ = inspect.signature(method)
+    return function
 
 
-def job_memory(wildcards, attempt):
-    return memory_mb(find_job(wildcards.job), attempt)
+class Planned:
+    """A rule's jobs, as the plan has them. `pattern` gives a job's id from the wildcards.
+
+    Receipts decide what is stale, so every input is `ancient`. Only for a job that has to start is
+    the plan not, and Snakemake finds that out of date.
+    """
+
+    def __init__(self, pattern):
+        self.receipt, self.log, self._pattern = receipt_path(pattern), log_path(pattern), pattern
+        for name in Planned.__dict__.keys() - {"_job"}:
+            if not name.startswith("__"):
+                setattr(self, name, with_signature(getattr(self, name)))
+        self.resources = {"mem_mb": self._memory, "runtime": self._runtime}
+        self.params = {"job": self._command, "title": self._title}
+
+    def _job(self, wildcards):
+        return find_job(self._pattern.format_map(wildcards))
+
+    def user_files(self, wildcards):
+        """As they are now: the plan was made from them, so no rule may make them anew."""
+        paths = job.reads if (job := self._job(wildcards)) else ()
+        return [before_update(ancient(path)) for path in paths if not UNDECLARABLE.search(path)]
+
+    def tokenizer(self, wildcards):
+        return results(self._job(wildcards), ["results/tokenizer/tokenizer.json"])
+
+    def token_shards(self, wildcards):
+        used = job.needs.values() if (job := self._job(wildcards)) else ()
+        return results(job, (n for names in used for n in names if n.endswith((".bin", ".idx"))))
+
+    def records(self, wildcards):
+        """The plan, and the receipts of the jobs that this one needs."""
+        if not (job := self._job(wildcards)):
+            return not_planned(self._pattern.format_map(wildcards))
+        receipts = results(job, map(receipt_path, job.needs))
+        return [PLAN, *receipts] if job.reason else [*results(job, [PLAN]), *receipts]
+
+    def threads(self, wildcards):
+        return self._job(wildcards).threads
+
+    def group(self, wildcards):
+        if (job := self._job(wildcards)) and job.group:
+            widen_group(job.group)
+            return job.group
+        return None
+
+    def _memory(self, wildcards, attempt):
+        return memory_mb(self._job(wildcards), attempt)
+
+    def _runtime(self, wildcards, attempt):
+        return runtime_minutes(self._job(wildcards), attempt)
+
+    # Snakemake does not track a param that takes `input`, so these rerun nothing when they change.
+    def _command(self, wildcards, input):
+        return f"{shardmill_command()} job {shlex.quote(self._job(wildcards).id)}"
+
+    def _title(self, wildcards, input):
+        job = self._job(wildcards)
+        return printable(f"{job.title} ({job.reason})" if job.reason else job.title)
 
 
-def job_runtime(wildcards, attempt):
-    return runtime_minutes(find_job(wildcards.job), attempt)
-
-
-def job_group(wildcards):
-    group, settings = find_job(wildcards.job).group, workflow.group_settings
-    # Jobs that do not depend on one another share a submission only up to this count. It is set
-    # here because a submission does not inherit it, and would run its jobs one by one.
-    if group and group not in settings.group_components:
-        # Without --cores, a submission asks for a core for each of its jobs.
-        most = MOST_IN_GROUP if workflow.resource_settings.cores else MOST_THREADS
-        settings.group_components = {**settings.group_components, group: most}
-    return group or None
-
-
-# Snakemake does not track a param that takes `input`, so a moved Python reruns nothing.
-def shardmill_command(wildcards, input):
-    if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
+@cache
+def shardmill_command():
+    if uses_conda():
         return shlex.join(["python", "-P", launch.__file__])
     return shlex.join([sys.executable, "-P", "-m", "shardmill"])
 
 
-def title_of(job):
-    return f"{job.title} ({job.why})" if job.why else job.title
-
-
-def job_title(wildcards, input):
-    return title_of(find_job(wildcards.job))
-
-
-def token_file_maker(wildcards):
-    job = find_job(f"tokenize/{wildcards.key}")
-    return done_path(job.id) if job.why else ancient(done_path(job.id))
-
-
-def network_jobs(wildcards):
-    return [done_path(job.id) for job in whole_plan().values() if job.rule in NETWORK_RULES]
+def put_plan_in_force(wildcards, input):
+    return f"{shardmill_command()} job plan {shlex.quote(str(DRAFT))}"
 
 
 def pending_work(wildcards):
-    return PENDING if find_job("manifest/all").why else ancient(PENDING)
+    return PENDING if find_job(MANIFEST_JOB).reason else ancient(PENDING)
 
 
-def plan_draft(wildcards, input):
-    return str(DRAFT)
+def listed_results(wildcards):
+    """The files that only a receipt lists, where Snakemake is to show or delete them."""
+    return list(filter(os.path.exists, build().owners)) if only_lists_files() else []
+
+
+def makers_of_file(wildcards):
+    jobs = build().makers(path := f"results/{wildcards.file}")
+    receipts = [receipt_path(j.id) if j.reason else ancient(receipt_path(j.id)) for j in jobs]
+    return receipts or not_planned(path)
+
+
+def makers_of_folder(wildcards):
+    """Never `ancient`, since a folder's own time does not follow its files."""
+    jobs = build().makers(path := f"results/{wildcards.folder}")
+    return [receipt_path(job.id) for job in jobs] or not_planned(path)
+
+
+def network_jobs(wildcards):
+    rules = ("download", "freeze", "freeze_decoder")
+    return [receipt_path(job.id) for job in build().jobs.values() if job.rule in rules]

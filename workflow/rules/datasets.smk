@@ -1,30 +1,132 @@
 # Token shards -> results/datasets/<name>/<split>/.
 #
-# Packed formats: pack (each shard's whole blocks) and pack_tails (the blocks that the rest makes).
-# Joined formats: cut_files (where each file starts), then join. Both end in index_dataset.
+# How many files a job writes follows from its tokens, so each declares the list of them, which is
+# its receipt. Packed formats take pack and pack_tails, and joined formats cut_files and join.
+
+PACK = Planned("pack/{dataset}/{source}/{shard}")
 
 
-use rule cluster_job as pack with:
-    wildcard_constraints:
-        job="pack/.+",
+rule pack:
+    """One shard's tokens -> its whole blocks, as a part or as chunks of each split."""
+    input:
+        tokens=PACK.token_shards,
+        records=PACK.records,
+    output:
+        receipt=PACK.receipt,
+    log:
+        PACK.log,
+    group:
+        PACK.group
+    conda:
+        ENVIRONMENT
+    threads: PACK.threads
+    resources:
+        **PACK.resources,
+    params:
+        **PACK.params,
+    message:
+        "{params.title} -> the files in {output.receipt}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
 
 
-use rule cluster_job as pack_tails with:
-    wildcard_constraints:
-        job="pack_tails/.+",
+PACK_TAILS = Planned("pack_tails/{dataset}")
 
 
-use rule cluster_job as cut_files with:
-    wildcard_constraints:
-        job="cut_files/.+",
+rule pack_tails:
+    """What is left of each shard after its last whole block -> one more part."""
+    input:
+        records=PACK_TAILS.records,
+    output:
+        receipt=PACK_TAILS.receipt,
+    log:
+        PACK_TAILS.log,
+    group:
+        PACK_TAILS.group
+    conda:
+        ENVIRONMENT
+    threads: PACK_TAILS.threads
+    resources:
+        **PACK_TAILS.resources,
+    params:
+        **PACK_TAILS.params,
+    message:
+        "{params.title} -> the files in {output.receipt}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
 
 
-use rule cluster_job as join with:
-    wildcard_constraints:
-        job="join/.+",
+CUT_FILES = Planned("cut_files/{dataset}/{source}")
 
 
-use rule local_job as index_dataset with:
-    wildcard_constraints:
-        job="index_dataset/.+",
+rule cut_files:
+    """The lengths of the documents -> where each file starts."""
+    input:
+        records=CUT_FILES.records,
+    output:
+        receipt=CUT_FILES.receipt,
+    log:
+        CUT_FILES.log,
+    group:
+        CUT_FILES.group
+    conda:
+        ENVIRONMENT
+    threads: CUT_FILES.threads
+    resources:
+        **CUT_FILES.resources,
+    params:
+        **CUT_FILES.params,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
+
+
+JOIN = Planned("join/{dataset}/{source}/{number}")
+
+
+rule join:
+    """Token shards, end to end -> some of the dataset's files."""
+    input:
+        records=JOIN.records,
+    output:
+        receipt=JOIN.receipt,
+    log:
+        JOIN.log,
+    group:
+        JOIN.group
+    conda:
+        ENVIRONMENT
+    threads: JOIN.threads
+    resources:
+        **JOIN.resources,
+    params:
+        **JOIN.params,
+    message:
+        "{params.title} -> the files in {output.receipt}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
+
+
+INDEX_DATASET = Planned("index_dataset/{dataset}")
+
+
+rule index_dataset:
+    """The lists of files -> the index that the format's loader opens, if the counts balance."""
+    input:
+        records=INDEX_DATASET.records,
+    output:
+        receipt=INDEX_DATASET.receipt,
+    log:
+        INDEX_DATASET.log,
     localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **INDEX_DATASET.resources,
+    params:
+        **INDEX_DATASET.params,
+    message:
+        "{params.title} -> results/datasets/{wildcards.dataset}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"

@@ -2,20 +2,56 @@
 # nodes need no network.
 
 
-# All that needs a network: the sources' files and the tokenizers.
 rule fetch:
+    """All that needs a network: the sources' files and the tokenizers."""
     input:
         network_jobs,
     localrule: True
 
 
-use rule local_job as download with:
-    wildcard_constraints:
-        job="download/.+",
-    localrule: True
+DOWNLOAD = Planned("download/{source}/{file}")
 
 
-use rule local_job as pin with:
-    wildcard_constraints:
-        job="pin/.+",
+rule download:
+    """One remote file -> a copy. Only its receipt is declared, so that the copy may be deleted."""
+    input:
+        records=DOWNLOAD.records,
+    output:
+        receipt=DOWNLOAD.receipt,
+    log:
+        DOWNLOAD.log,
     localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **DOWNLOAD.resources,
+    params:
+        **DOWNLOAD.params,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
+
+
+PIN = Planned("pin/commits")
+
+
+rule pin:
+    """The Hub commits that the sources were listed at -> a record for the manifest."""
+    input:
+        records=PIN.records,
+    output:
+        receipt=PIN.receipt,
+    log:
+        PIN.log,
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **PIN.resources,
+    params:
+        **PIN.params,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"

@@ -1,39 +1,34 @@
 # Every receipt -> results/manifest.json, results/tokens/manifest.json and results/report.html.
-#
-# One job writes all three, since it has the receipts at hand. That also puts the page where
-# `snakemake --report` looks: among the outputs of a plain build.
 
-from shardmill.report import PAGE
+MANIFEST = Planned("manifest/all")
 
 
 rule manifest:
+    """One job writes the page too, so `snakemake --report` finds it after a plain build."""
     input:
-        lambda wildcards: inputs_of(find_job("manifest/all")),
+        records=MANIFEST.records,
     output:
-        MANIFEST,
-        done_path("manifest/all"),
-        report(PAGE, category="Data"),
+        manifest="results/manifest.json",
+        page=report("results/report.html", category="Data"),
+        receipt=MANIFEST.receipt,
     log:
-        "logs/manifest/all.log",
+        MANIFEST.log,
     localrule: True
     conda:
         ENVIRONMENT
-    threads: 1
     resources:
-        mem_mb=lambda wildcards, attempt: memory_mb(find_job("manifest/all"), attempt),
-        runtime=lambda wildcards, attempt: runtime_minutes(find_job("manifest/all"), attempt),
+        **MANIFEST.resources,
     params:
-        shardmill=shardmill_command,
-        title=lambda wildcards, input: title_of(find_job("manifest/all")),
+        **MANIFEST.params,
     message:
-        "{params.title}"
+        "{params.title} -> {output.manifest}"
     shell:
-        "{params.shardmill} job manifest/all {threads}"
+        "{params.job} {threads} 2> {log:q}"
 
 
 rule report:
     input:
-        PAGE,
+        "results/report.html",
     localrule: True
     message:
         "The report is {input}"

@@ -1,33 +1,132 @@
 # Sources and their token shards -> results/mixes/ and results/mix-tokens/.
+#
+# The first three rules write scratch files, which go when the mix is complete. Their receipts list
+# them, and stay.
+
+SELECT_ROWS = Planned("select_rows/{mix}")
 
 
-use rule cluster_job as count_rows with:
-    wildcard_constraints:
-        job="count_rows/.+",
+rule select_rows:
+    """The verdicts on the sources' rows -> the rows that the mix takes, and their positions."""
+    input:
+        records=SELECT_ROWS.records,
+    output:
+        receipt=SELECT_ROWS.receipt,
+    log:
+        SELECT_ROWS.log,
+    group:
+        SELECT_ROWS.group
+    conda:
+        ENVIRONMENT
+    threads: SELECT_ROWS.threads
+    resources:
+        **SELECT_ROWS.resources,
+    params:
+        **SELECT_ROWS.params,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
 
 
-use rule cluster_job as select_rows with:
-    wildcard_constraints:
-        job="select_rows/.+",
+SCATTER = Planned("scatter/{mix}/{number}")
 
 
-use rule cluster_job as scatter with:
-    wildcard_constraints:
-        job="scatter/.+",
+rule scatter:
+    """Some shards' selected rows -> runs in the order of their positions."""
+    input:
+        tokens=SCATTER.token_shards,
+        tokenizer=SCATTER.tokenizer,
+        records=SCATTER.records,
+    output:
+        receipt=SCATTER.receipt,
+    log:
+        SCATTER.log,
+    group:
+        SCATTER.group
+    conda:
+        ENVIRONMENT
+    threads: SCATTER.threads
+    resources:
+        **SCATTER.resources,
+    params:
+        **SCATTER.params,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
 
 
-use rule local_job as list_runs with:
-    wildcard_constraints:
-        job="list_runs/.+",
+LIST_RUNS = Planned("list_runs/{mix}")
+
+
+rule list_runs:
+    """All runs -> one list, so that N shards and P parts make N + P edges."""
+    input:
+        records=LIST_RUNS.records,
+    output:
+        receipt=LIST_RUNS.receipt,
+    log:
+        LIST_RUNS.log,
     localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **LIST_RUNS.resources,
+    params:
+        **LIST_RUNS.params,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
 
 
-use rule cluster_job as gather with:
-    wildcard_constraints:
-        job="gather/.+",
+GATHER = Planned("gather/{mix}/{split}/{part}")
 
 
-use rule local_job as close_mix with:
-    wildcard_constraints:
-        job="close_mix/.+",
+rule gather:
+    """The runs -> one part's tokens, and its parquet if the mix has text and the part has rows."""
+    input:
+        records=GATHER.records,
+    output:
+        tokens=multiext("results/mix-tokens/{mix}/{split}/{part}", ".bin", ".idx"),
+        receipt=GATHER.receipt,
+    log:
+        GATHER.log,
+    group:
+        GATHER.group
+    conda:
+        ENVIRONMENT
+    threads: GATHER.threads
+    resources:
+        **GATHER.resources,
+    params:
+        **GATHER.params,
+    message:
+        "{params.title} -> {output.tokens}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"
+
+
+CLOSE_MIX = Planned("close_mix/{mix}")
+
+
+rule close_mix:
+    """The parts' counts -> the mix's dataset card, if they balance."""
+    input:
+        records=CLOSE_MIX.records,
+    output:
+        receipt=CLOSE_MIX.receipt,
+    log:
+        CLOSE_MIX.log,
     localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **CLOSE_MIX.resources,
+    params:
+        **CLOSE_MIX.params,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job} {threads} 2> {log:q}"

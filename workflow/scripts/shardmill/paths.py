@@ -1,11 +1,11 @@
 """Where things live, relative to the working directory."""
 
-import hashlib
 import re
 from pathlib import Path
 
 RESULTS = "results"
 MANIFEST = f"{RESULTS}/manifest.json"
+REPORT = f"{RESULTS}/report.html"
 TOKENIZER = f"{RESULTS}/tokenizer"
 TOKENS = f"{RESULTS}/tokens"
 TOKENS_MANIFEST = f"{TOKENS}/manifest.json"
@@ -15,14 +15,14 @@ BAD_ROWS = f"{RESULTS}/bad-rows"
 STATE = f"{RESULTS}/.shardmill"
 PLAN = f"{STATE}/plan.db"
 RECEIPTS = f"{STATE}/receipts"
-DONE = f"{STATE}/done"
+HASHES = f"{STATE}/hashes.json"  # of the files that were touched after their job
 CLAIMS = f"{STATE}/claims"
-ROW_FATES = f"{STATE}/rows"
+UNFINISHED = f"{STATE}/unfinished"  # exists from the start of a build until its manifest
 
 # Renewed whenever work is pending. That makes the plan out of date, and with it the stale jobs.
 PENDING = ".snakemake/shardmill-pending"
-PLANNED = ".snakemake/shardmill-planned"  # stands for PLAN in Snakemake
 
+MANIFEST_JOB = "manifest/all"
 DEFAULT_CONFIG = "config/config.yaml"
 
 
@@ -30,21 +30,8 @@ def receipt_path(job_id: str) -> str:
     return f"{RECEIPTS}/{job_id}.json"
 
 
-def done_path(job_id: str) -> str:
-    """The empty file that stands for a job in Snakemake, which deletes outputs as it sees fit."""
-    return f"{DONE}/{wildcard(job_id)}.done"
-
-
 def log_path(job_id: str) -> str:
-    return f"logs/{wildcard(job_id)}.log"
-
-
-def wildcard(job_id: str) -> str:
-    """A job's name in Snakemake. It becomes one folder name in a path where sbatch expands `%`."""
-    plain = re.sub(r"[^A-Za-z0-9_./+=-]", "_", job_id)
-    if plain == job_id and len(plain) <= 200:
-        return plain
-    return f"{plain[:180]}-{hashlib.sha256(job_id.encode()).hexdigest()[:16]}"
+    return f"logs/{job_id}.log"
 
 
 def escape(name: str) -> str:

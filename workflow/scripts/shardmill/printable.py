@@ -1,6 +1,7 @@
-"""Users' text on its way to a terminal or a page."""
+"""Text and figures on their way to a terminal or a page."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters but tab and newline, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,4 +30,27 @@ def short(amount: float, unit: str = "") -> str:
     while amount >= 999.5 and power < len(prefixes) - 1:
         amount, power = amount / 1000, power + 1
     digits = f"{amount:.3g}" if power and amount < 999.5 else f"{amount:,.0f}"
-    return f"{digits}{' ' * bool(unit)}{prefixes[power]}{unit}"
+    return f"{digits}{' ' if unit else ''}{prefixes[power]}{unit}"
+
+
+def without_surrogates(text: str) -> tuple[str, bool]:
+    """The text with U+FFFD for each lone surrogate, and whether there was one."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return re.sub("[\ud800-\udfff]", "\ufffd", text), True
+    return text, False
+
+
+def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Text is set left and whole numbers right, with thousands separators."""
+    numeric = [any(isinstance(row[i], int) for row in rows) for i in range(len(header))]
+    cells = [[f"{v:,}" if isinstance(v, int) else str(v) for v in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(row, widths, numeric, strict=True)
+        ).rstrip()
+        for row in cells
+    )

@@ -20,7 +20,7 @@ class HubFile(NamedTuple):
 
     def url(self, revision: str = "") -> str:
         kind = "" if self.kind == "model" else f"{self.kind}s/"
-        return f"hf://{kind}{self.repository}{'@' * bool(revision)}{revision}/{self.path}"
+        return f"hf://{kind}{self.repository}{'@' if revision else ''}{revision}/{self.path}"
 
 
 def hub_file(url: str) -> HubFile | None:

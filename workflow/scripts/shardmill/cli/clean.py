@@ -6,18 +6,22 @@ import shutil
 from shardmill.cli.options import build_parser, enter_build, require_no_build
 from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
-from shardmill.fetch.listing import list_shards
-from shardmill.fetch.recorded import LISTINGS
-from shardmill.inspect.manifest import MANIFEST_JOB
+from shardmill.fetch.listing import built_files, list_source
+from shardmill.fetch.recorded import LISTINGS, Record
 from shardmill.jobs.claims import Claims, find_claims, remove_empty_folders, remove_files
 from shardmill.jobs.receipt import find_receipt
-from shardmill.paths import MANIFEST, STATE, TOKENS_MANIFEST
-from shardmill.stages.tokens.vanished import orphaned_claims
+from shardmill.paths import MANIFEST, MANIFEST_JOB, STATE, TOKENS_MANIFEST
+from shardmill.stages.tokens.vanished import has_results
 
 
 def main(arguments: list[str]) -> None:
     parser = build_parser("clean")
-    parser.add_argument("--delete", action="store_true", help="remove them")
+    parser.add_argument(
+        "--delete",
+        nargs="*",
+        metavar="SOURCE",
+        help="remove them; of the sources named, also the results whose inputs are gone",
+    )
     parser.add_argument(
         "--listings",
         nargs="*",
@@ -26,19 +30,27 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_args(arguments)
     config = enter_build(options)
+    for name in {*(options.delete or ()), *(options.listings or ())} - config.sources.keys():
+        raise ShardmillError(f"no source `{name}`; the sources are {', '.join(config.sources)}.")
     if options.listings is not None:
-        _forget_listings(options.listings or list(config.sources), config)
+        _forget_listings(options.listings or list(config.sources))
         return
-    unwanted = _unwanted(config)
+    unwanted, spared = _unwanted(config, options.delete or [])
     files = [path for claims in unwanted for path in claims.files()]
     shown = [path for path in files if not path.startswith(STATE)]
     amount = f"{len(shown):,} file(s), {sum(map(os.path.getsize, files)) / 1e6:,.1f} MB"
-    if options.delete:
+    if options.delete is not None:
         require_no_build()
-    print(*shown, sep="\n", end="\n" * bool(shown))
+    for path in shown:
+        print(path)
+    for name in sorted(spared):
+        print(
+            f"Inputs of {name} are gone, so their results cannot be built again and are kept. "
+            f"`--delete {name}` removes those too."
+        )
     if not unwanted:
-        print("Nothing to clean.")
-    elif not options.delete:
+        print("Nothing else to clean." if spared else "Nothing to clean.")
+    elif options.delete is None:
         print(f"{amount}. Add --delete to remove them.")
     else:
         manifest = find_receipt(MANIFEST_JOB)
@@ -50,33 +62,36 @@ def main(arguments: list[str]) -> None:
         print(f"Removed {amount}.")
 
 
-def _forget_listings(names: list[str], config: Config) -> None:
-    for name in set(names) - config.sources.keys():
-        raise ShardmillError(f"no source `{name}`; the sources are {', '.join(config.sources)}.")
+def _forget_listings(names: list[str]) -> None:
     for name in names:
         if os.path.isdir(f"{LISTINGS}/{name}"):
             shutil.rmtree(f"{LISTINGS}/{name}")
     print(f"The next run lists {', '.join(names)} afresh, and rebuilds the files that changed.")
 
 
-def _unwanted(config: Config) -> list[Claims]:
-    def is_named(claims: Claims) -> bool:
+def _unwanted(config: Config, named: list[str]) -> tuple[list[Claims], set[str]]:
+    """Also the sources whose results are spared, because their inputs are gone."""
+    unwanted, spared = set(), set()
+    for claims in find_claims():
         section, name = claims.entry.split("/")
         if section == "build":
-            return name != "tokenizer" or bool(config.sources)
-        entry = getattr(config, section).get(name)
-        if entry and claims.job_id.startswith("tokenize/"):
-            return bool(entry.tokenize)
-        return entry is not None
-
-    unwanted = {claims for claims in find_claims() if not is_named(claims)}
+            is_asked_for = name != "tokenizer" or bool(config.sources)
+        else:
+            is_asked_for = name in getattr(config, section)
+        if not is_asked_for:
+            unwanted.add(claims)
     for name, source in config.sources.items():
-        shards = list_shards(name, source, missing_ok=True)
-        unwanted.update(orphaned_claims(name, shards))
-        downloads = {shard.download for shard in shards}
-        unwanted.update(
-            claims
-            for claims in find_claims(f"sources/{name}")
-            if claims.job_id.startswith("download/") and claims.job_id not in downloads
-        )
-    return sorted(unwanted)
+        shards = list_source(Record(name), source, missing_ok=True).shards
+        keys, files = {shard.key for shard in shards}, built_files(name)
+        downloads = {file.download for shard in shards for file in shard.files}
+        for claims in find_claims(f"sources/{name}"):
+            rule, is_listed = claims.job_id.partition("/")[0], claims.key in keys
+            is_idle = {"tokenize": not source.tokenize, "download": claims.job_id not in downloads}
+            if is_listed and not is_idle.get(rule):
+                continue
+            can_be_rebuilt = is_listed or os.path.exists(files.get(claims.key, ""))
+            if can_be_rebuilt or name in named or not has_results(claims):
+                unwanted.add(claims)
+            else:
+                spared.add(name)
+    return sorted(unwanted), spared

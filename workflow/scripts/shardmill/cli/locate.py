@@ -6,15 +6,10 @@ from typing import Any
 from shardmill.cli.options import answer, at_least, inspecting_parser
 from shardmill.errors import some
 from shardmill.inspect.locate import Tracer
-from shardmill.printable import quoted
-from shardmill.table import format_table
+from shardmill.printable import format_table, quoted
 from shardmill.urls import scheme_of
 
-_FATES = {
-    "train": "is for training",
-    "val": "is held out for validation",
-    "dropped": "was dropped as empty, filtered or bad",
-}
+_SPLITS = {"train": "is for training", "val": "is held out for validation"}
 
 
 def main(arguments: list[str]) -> None:
@@ -44,8 +39,6 @@ def main(arguments: list[str]) -> None:
         file = os.path.abspath(file) if os.path.exists(file) else file
     os.chdir(options.directory)
     tracer = Tracer(options.length)
-    if options.length and options.name:
-        tracer.require_joined(options.name)
     if file is None:
         sample = tracer.sample(options.name, options.split or "train", options.sample)
         answer(options, sample, _sample_text(sample))
@@ -71,7 +64,8 @@ def _sample_text(sample: dict[str, Any]) -> str:
 
 
 def _row_text(row: dict[str, Any]) -> str:
-    title = f"Row {row['row']} of {row['file']} ({row['source']}) {_FATES[row['fate']]}."
+    verdict = _SPLITS.get(row["verdict"], f"was dropped as {row['verdict']}")
+    title = f"Row {row['row']} of {row['file']} ({row['source']}) {verdict}."
     places = [
         [place["name"], place["split"], some(place["samples"], 20) or f"none; {place['reason']}"]
         for place in row["in"]

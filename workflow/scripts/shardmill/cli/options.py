@@ -66,7 +66,8 @@ def require_no_build() -> None:
 
 def enter_build(options: argparse.Namespace) -> "Config":
     """Move to the build's directory and load its config."""
-    from shardmill.config.load import read_config_files, resolve_config
+    from shardmill.config.load import own_section, read_config_files, resolve_config
 
     os.chdir(options.directory)
-    return resolve_config(read_config_files(options.configfile), options.configfile)[0]
+    values = own_section(read_config_files(options.configfile))
+    return resolve_config(values, options.configfile)[0]

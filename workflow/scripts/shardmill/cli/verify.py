@@ -4,9 +4,8 @@ import os
 import sys
 
 from shardmill.cli.options import add_cores, answer, at_least, inspecting_parser, require_no_build
-from shardmill.inspect.repair import repair
+from shardmill.inspect.verify import repair, verify
 from shardmill.jobs.audit import Audit
-from shardmill.stages.tokens.checks import verify
 
 
 def main(arguments: list[str]) -> None:
@@ -55,10 +54,11 @@ def _text(audit: Audit, marked: list[str] | None) -> str:
         verdict = "No fault was found in the rest." if audit.unchecked else "The build is sound."
     elif marked is None:
         verdict = f"{len(problems):,} bad file(s)."
-        verdict += " Add --repair to mark them for the next run." * any(p.mark for p in problems)
+        if any(problem.mark for problem in problems):
+            verdict += " Add --repair to mark them for the next run."
     else:
         verdict = f"Marked {len(marked):,} of {len(problems):,} bad file(s)."
-        verdict += " Run the build again, then verify it." * bool(marked)
+        verdict += " Run the build again, then verify it." if marked else ""
         if len(marked) < len(problems):
             verdict += " Files that are foreign or unreadable, or whose inputs are gone, were left."
     return "\n".join([*lines, verdict])

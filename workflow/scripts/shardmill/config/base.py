@@ -4,14 +4,7 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any, get_args
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _COUNT = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:E\+?\d\d?)?) ?([KMBT]?)")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -26,6 +19,8 @@ class Section(BaseModel):
     @classmethod
     def _name_unknown_keys(cls, values: Any) -> Any:
         known = [field.alias or name for name, field in cls.model_fields.items()]
+        if isinstance(values, str) and known[0] in ("name", "path"):  # which may stand alone
+            return {known[0]: values}
         for key in values if isinstance(values, dict) else ():
             if key not in known:
                 from difflib import get_close_matches

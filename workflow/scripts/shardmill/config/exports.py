@@ -1,31 +1,17 @@
 """The `exports` section."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from shardmill.config.base import Count, Length, Section
-
-
-class ExportTokenizer(Section):
-    name: str = Field(min_length=1)
-    """A Hub id, a folder, or a tokenizer.json."""
-    revision: str | None = None
-    """The branch, tag or commit of a Hub id."""
-    trust_remote_code: bool = False
-    """Let transformers run a model's own code to convert a tokenizer with no tokenizer.json."""
-
-
-def _name_alone(value: Any) -> Any:
-    return {"name": value} if isinstance(value, str) else value
+from shardmill.config.tokenizer import PublishedTokenizer
 
 
 class ExportConfig(Section):
     megatron: str = Field(min_length=1)
     """The path, less its extension, of an .idx beside one .bin or its numbered pieces."""
-    tokenizer: Annotated[
-        ExportTokenizer, BeforeValidator(_name_alone, json_schema_input_type=str | ExportTokenizer)
-    ]
+    tokenizer: Annotated[PublishedTokenizer, BeforeValidator(lambda v: v, PublishedTokenizer | str)]
     """The tokenizer that made the ids."""
     batch_size: Length = 1024
     """Rows in a training step."""

@@ -1,6 +1,5 @@
 """Find the config, check it, and word what is wrong with it."""
 
-import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,12 +12,11 @@ from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
 from shardmill.jobs.job import digest
 from shardmill.jobs.planfile import earlier_settings
-from shardmill.paths import DEFAULT_CONFIG, RECEIPTS, workflow_root
+from shardmill.paths import DEFAULT_CONFIG, RECEIPTS
 from shardmill.urls import redact
 
-# Origins of a config that the user did not name.
-IMPLIED = f"the default {DEFAULT_CONFIG}"
-DEMO = "the demo"
+IMPLIED = f"the default {DEFAULT_CONFIG}"  # the origin of a config that the user did not name
+_BUILDABLE = {"sources", "exports"}
 
 
 class _AsTyped(yaml.SafeLoader):
@@ -67,28 +65,31 @@ def read_config_files(
 
 def resolve_config(values: Mapping[str, Any], files: Sequence[str | Path]) -> tuple[Config, str]:
     """The config to build, and where it came from. `values` is what Snakemake has read."""
-    if files or values.keys() & {"sources", "exports"}:
+    if files or values.keys() & _BUILDABLE:
         values = _with_typed_text(values, files)
         origin = " ".join(os.path.relpath(path) for path in files) or "the given settings"
     elif os.path.exists(DEFAULT_CONFIG):
-        values, origin = _merged(read_config_files([DEFAULT_CONFIG]), values), IMPLIED
+        values, origin = _merged(own_section(read_config_files([DEFAULT_CONFIG])), values), IMPLIED
     else:
-        values, origin = _merged(_demo_config(), values), DEMO
+        raise ShardmillError(
+            f"no --configfile was given, and {os.getcwd()} has no {DEFAULT_CONFIG}. Name your "
+            "config, or write one to start from with `shardmill init`."
+        )
     config = check_config(values, origin)
-    if origin in (IMPLIED, DEMO):
-        _refuse_forgotten_config(config, origin)
+    if origin == IMPLIED:
+        _refuse_forgotten_config(config)
     return config, origin
 
 
-def _refuse_forgotten_config(config: Config, origin: str) -> None:
+def _refuse_forgotten_config(config: Config) -> None:
     earlier = earlier_settings()
     if earlier is None or not os.path.isdir(RECEIPTS):
         return
-    harmless = (DEMO, IMPLIED, DEFAULT_CONFIG) if origin == IMPLIED else (DEMO,)
+    harmless = ("the demo", IMPLIED, DEFAULT_CONFIG)
     if earlier.origin not in harmless and earlier.config_digest != digest(config.model_dump()):
         raise ShardmillError(
             f"results/ was built from {earlier.origin}, but no --configfile was given, so this "
-            f"command would use {origin} on it. Pass --configfile, or another --directory."
+            f"command would use {IMPLIED} on it. Pass --configfile, or another --directory."
         )
 
 
@@ -117,12 +118,10 @@ def _describe(problem: Mapping[str, Any]) -> str:
     return f"{place}: {cause}" if place else cause
 
 
-def _demo_config() -> dict[str, Any]:
-    """The demo, reading its corpus from where Shardmill is installed."""
-    values = read_config_files([workflow_root() / DEFAULT_CONFIG])
-    for source in values["sources"].values():
-        source["files"] = os.path.join(glob.escape(str(workflow_root())), source["files"])
-    return values
+def own_section(values: dict[str, Any]) -> dict[str, Any]:
+    """Of the config of a workflow that imports this one, the part that it passes on."""
+    found = [own for own, _ in _sections(values, values) if own.keys() & _BUILDABLE]
+    return found[0] if found else values
 
 
 def _with_typed_text(values: Mapping[str, Any], files: Sequence[str | Path]) -> Any:

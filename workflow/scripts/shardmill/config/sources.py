@@ -1,6 +1,6 @@
 """The `sources` section."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
@@ -24,11 +24,6 @@ class DatasetSource(Section):
     """The branch, tag or commit of a Hub dataset."""
     split: str = "train"
     """A split, a slice such as `train[5%:10%]`, or a sum such as `train+test`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _path_alone(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _no_credentials(self) -> Self:
@@ -88,8 +83,8 @@ class SourceConfig(Section):
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
         if (self.files is None) == (self.dataset is None):
-            raise ValueError("give `files` or `dataset`" + ", not both" * bool(self.files))
-        ways = ["text"] * (self.text != "text")
+            raise ValueError("give `files` or `dataset`" + (", not both" if self.files else ""))
+        ways = [] if self.text == "text" else ["text"]
         ways += [key for key in ("template", "messages", "transform") if getattr(self, key)]
         if len(ways) > 1:
             raise ValueError(f"give `{ways[0]}` or `{ways[1]}`, not both")

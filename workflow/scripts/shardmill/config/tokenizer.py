@@ -1,17 +1,22 @@
 """The `tokenizer` and `validation` sections."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from shardmill.config.base import Section
 
 
-class TokenizerConfig(Section):
+class PublishedTokenizer(Section):
     name: str = Field(min_length=1)
     """A Hub id, a folder, or a tokenizer.json."""
     revision: str | None = None
     """The branch, tag or commit of a Hub id."""
+    trust_remote_code: bool = False
+    """Let transformers run a model's own code to convert a tokenizer with no tokenizer.json."""
+
+
+class TokenizerConfig(PublishedTokenizer):
     bos: bool | str = "auto"
     """The token before each document: auto (as the tokenizer does), true, false, or a token."""
     eos: bool | str = True
@@ -22,19 +27,6 @@ class TokenizerConfig(Section):
     """auto uses a faster engine where it is shown to give the same ids."""
     chat_template: str | None = Field(default=None, min_length=1)
     """A Jinja file that renders chats. By default, the tokenizer's own template."""
-    trust_remote_code: bool = False
-    """Let transformers run a model's own code to convert a tokenizer with no tokenizer.json."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
-    @field_validator("bos", "eos")
-    @classmethod
-    def _quoted_boolean(cls, value: bool | str) -> bool | str:
-        # Nested --config values arrive as text.
-        return {"true": True, "false": False}.get(str(value).lower(), value)
 
 
 class ValidationConfig(Section):

@@ -131,4 +131,4 @@ class Composer:
     def _chat_template(self) -> "ChatTemplate":
         from shardmill.tokenizer.chat_template import ChatTemplate
 
-        return ChatTemplate(self._source.chat_template)
+        return ChatTemplate(self._source.tokenizer)

@@ -1,11 +1,9 @@
-"""Read a shard as batches of text, accounting for every row."""
+"""Read one range of a file as batches of text, accounting for every row."""
 
 import io
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
-from itertools import islice
 from typing import Any, NamedTuple
 
 from shardmill.corpus.compose import FILTERED, Composer
@@ -17,149 +15,143 @@ from shardmill.corpus.readers import (
     UnreadableError,
     decode,
     describe,
-    without_surrogates,
 )
-from shardmill.corpus.shard import Shard
+from shardmill.corpus.shard import FileRange
 from shardmill.corpus.streams import COMPRESSIONS, HashingReader, open_stream
 from shardmill.errors import ShardmillError
+from shardmill.printable import without_surrogates
 from shardmill.tokenizer.chat import Chat
 
-_MOST_JOINED_BATCHES = 16
 
-
-class Batch(NamedTuple):
-    first_row: int  # counted from 0, with dropped rows
+class Texts(NamedTuple):
+    first_row: int  # in the file, counted from 0 with dropped rows
     texts: list[str]  # one per row; empty for a dropped row
+    dropped: dict[int, str]  # the reason, by index in `texts`
 
 
-class ShardReader:
+def skip(bad_row: dict[str, Any]) -> None:
+    """For a reader that leaves the bad rows to the shard's own job."""
+
+
+class FileReader:
     """Iterate once for the batches. The counts and `sha256` are complete after that.
 
     A bad row is an error, unless there is an `on_bad_row` to take its file, place and cause.
+    `unpacked` is read in place of the file.
     """
 
     def __init__(
         self,
-        shard: Shard,
+        source: FileRange,
         on_bad_row: Callable[[dict[str, Any]], None] | None = None,
         threads: int = 1,
+        unpacked: Any = None,
     ) -> None:
-        self.shard = shard
+        self.source = source
         self.rows = 0
-        self.dropped: Counter[str] = Counter()
         self.repaired = 0  # documents in which U+FFFD took the place of a lone surrogate
         self.sha256 = ""
         self.done = 0.0  # the share of the file that has been read
-        self._on_bad_row = on_bad_row
-        self._threads = threads
+        self._on_bad_row, self._threads, self._unpacked = on_bad_row, threads, unpacked
         self._absent = AbsentFields()
 
-    def __iter__(self) -> Iterator[Batch]:
-        batches = self._batches()
-        for first in batches:
-            # Each of the encoder's threads needs a batch's worth of text to be kept busy.
-            for batch in islice(batches, min(self._threads, _MOST_JOINED_BATCHES) - 1):
-                first.texts.extend(batch.texts)
-            yield first
-
-    def _batches(self) -> Iterator[Batch]:
-        composer = Composer(self.shard, self._absent) if self.shard.whole_rows else None
+    def __iter__(self) -> Iterator[Texts]:
+        composer = Composer(self.source, self._absent) if self.source.whole_rows else None
         for rows in self.file_rows():
             if composer:
                 rows = composer.texts_of(rows)
-            texts = rows.values if rows.checked else self._check(rows)
-            if rows.checked and (empty := texts.count("")):
-                self.dropped["empty"] += empty
-            if texts:
-                self.rows += len(texts)
-                yield Batch(self.rows - len(texts), texts)
+            batch = Texts(self.source.start + self.rows, rows.values, {})
+            if not (rows.checked and all(rows.values)):
+                self._check(batch, rows)
+            if batch.texts:
+                self.rows += len(batch.texts)
+                yield batch
         if cause := self._absent.from_all(self.rows):  # a wrong setting, not a few bad rows
-            raise ShardmillError(f"{self.shard.origin}: {cause}.")
+            raise ShardmillError(f"{self.source.origin}: {cause}.")
 
     def file_rows(self) -> Iterator[Rows]:
-        """The shard's rows as its reader gives them, unchecked."""
+        """The range's rows as its reader gives them, unchecked."""
         try:
-            yield from self._read()
+            yield from _sliced(self._read(), self.source)
         except (UnreadableError, OSError) as error:
-            raise ShardmillError(f"{self.shard.origin}: {error}.") from None
+            raise ShardmillError(f"{self.source.origin}: {error}.") from None
 
     def _read(self) -> Iterator[Rows]:
-        shard = self.shard
-        reader = import_module(f"shardmill.corpus.readers.{shard.format}")
-        with io.FileIO(shard.path) as file:
+        source = self.source
+        read = import_module(f"shardmill.corpus.readers.{source.format}").read
+        if self._unpacked is not None:
+            yield from read(self._unpacked, source)
+            return
+        with io.FileIO(source.path) as file:
             size, hashing = os.fstat(file.fileno()).st_size, HashingReader(file)
-            in_place = shard.format in RANDOM_ACCESS
+            in_place = source.format in RANDOM_ACCESS
             # A thread that reads ahead would still be reading when a slice ends.
-            in_thread = self._threads > 1 and shard.stop is None
-            stream = file if in_place else open_stream(hashing, shard.compression, in_thread)
-            for rows in _sliced(reader.read(stream, shard) if size else _no_rows(shard), shard):
+            in_thread = self._threads > 1 and source.stop is None
+            stream = file if in_place else open_stream(hashing, source.compression, in_thread)
+            taken = 0
+            for rows in read(stream, source) if size else no_rows(source):
                 self.done = file.tell() / size
                 yield rows
+                if source.stop is not None and (taken := taken + len(rows.values)) >= source.stop:
+                    break
             if in_place:
                 file.seek(0)
             self.sha256 = hashing.sha256()
 
-    def _check(self, rows: Rows) -> list[str]:
-        texts = []
+    def _check(self, batch: Texts, rows: Rows) -> None:
         for index, value in enumerate(rows.values):
             if type(value) is bytes:
                 value = decode(value)
             if value is FILTERED:
-                self.dropped["filtered"] += 1
-                value = ""
+                batch.dropped[index] = "filtered"
             elif value is None or (isinstance(value, str) and not value):
-                self.dropped["empty"] += 1
-                value = ""
+                batch.dropped[index] = "empty"
             elif not isinstance(value, str):
-                self._reject(value, rows, index)
-                value = ""
+                batch.dropped[index] = self._reject(value, rows, index)
             elif isinstance(value, Chat):
                 self.repaired += value.repaired
-            elif not value.isascii():
+            elif not (rows.checked or value.isascii()):
                 value, repaired = without_surrogates(value)
                 self.repaired += repaired
-            texts.append(value)
-        return texts
+            batch.texts[index] = "" if index in batch.dropped else value
 
-    def _reject(self, value: object, rows: Rows, index: int) -> None:
+    def _reject(self, value: object, rows: Rows, index: int) -> str:
+        """The reason for which the row is dropped, if it may be."""
         if not isinstance(value, Bad):
-            value = Bad(f"`{self.shard.field}` is {describe(value)}, not text")
+            value = Bad(f"`{self.source.field}` is {describe(value)}, not text")
         if value.lacks:
             self._absent.note(value)
-            if self.shard.in_dataset:
-                self.dropped["empty"] += 1
-                return
-        row = self.shard.start + self.rows + index
+            if self.source.in_dataset:
+                return "empty"
+        row = self.source.start + self.rows + index
         unit, place = ("line", rows.line_of(index)) if rows.line_of else ("row", row)
         if value.fatal:
-            raise ShardmillError(f"{self.shard.origin}, {unit} {place}: {value.cause}.")
+            raise ShardmillError(f"{self.source.origin}, {unit} {place}: {value.cause}.")
         if self._on_bad_row is None:
             remedy = "Name the right field in the config" if value.lacks else "Mend it"
             raise ShardmillError(
-                f"{self.shard.origin}, {unit} {place}: {value.cause}. "
+                f"{self.source.origin}, {unit} {place}: {value.cause}. "
                 f"{remedy}, or set `bad_rows: skip` to drop and list such rows."
             )
-        self.dropped["bad_row"] += 1
         cause, _ = without_surrogates(value.cause)  # it may quote the row's keys
-        self._on_bad_row({"file": self.shard.origin, unit: place, "cause": cause})
+        self._on_bad_row({"file": self.source.origin, unit: place, "cause": cause})
+        return "bad_row"
 
 
-def _no_rows(shard: Shard) -> Iterable[Rows]:
+def no_rows(source: FileRange) -> Iterable[Rows]:
     """For a file of zero bytes. Only plain text can be that short."""
-    packed = shard.compression or os.path.splitext(shard.path)[1].lower() in COMPRESSIONS
-    if packed or shard.format in ("parquet", "arrow"):
+    packed = source.compression or os.path.splitext(source.path)[1].lower() in COMPRESSIONS
+    if packed or source.format in ("parquet", "arrow"):
         raise UnreadableError("it has no bytes, so it is cut short. Get the file again")
     return ()
 
 
-def _sliced(batches: Iterable[Rows], shard: Shard) -> Iterator[Rows]:
+def _sliced(batches: Iterable[Rows], source: FileRange) -> Iterator[Rows]:
     position = 0
     for rows in batches:
-        skip = max(shard.start - position, 0)
-        stop = None if shard.stop is None else shard.stop - position
+        skip = max(source.start - position, 0)
+        stop = None if source.stop is None else source.stop - position
         position += len(rows.values)
         yield rows.part(skip, stop)
-        if shard.stop is not None and position >= shard.stop:
-            return
-    if position < (shard.stop or shard.start):
+    if position < (source.stop or source.start):
         raise UnreadableError(f"it has {position:,} rows, fewer than when its slice was planned")

@@ -1,10 +1,11 @@
-"""One input file, with all that is needed to read it."""
+"""A shard is the rows that one job reads: a list of ranges of files."""
 
 import os
 
 import msgspec
 
 from shardmill.corpus.template import parse_template
+from shardmill.paths import TOKENIZER
 
 
 class Remote(msgspec.Struct, frozen=True):
@@ -15,10 +16,9 @@ class Remote(msgspec.Struct, frozen=True):
     version: str  # changes with the content: the Hub's hash, an ETag or a date
 
 
-class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
-    source: str
-    name: str  # escaped, and unique in its source
-    subset: str = ""
+class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
+    """Some rows of one file, and how they become text."""
+
     path: str  # of a remote file, its download
     remote: Remote | None = None
     download: str = ""  # the job that writes `path`
@@ -30,7 +30,7 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     quotes: bool = True
     reader: str = ""
     in_dataset: bool = False  # rows are counted, and absent fields are null, as in `datasets`
-    # A slice takes these rows of the file. The shard's own rows still count from 0.
+    # A row is known by its file and its number there, whichever range takes it.
     start: int = 0
     stop: int | None = None
 
@@ -38,14 +38,10 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     template: str = ""
     messages: str = ""
     transform: str = ""
-    chat_template: str = ""  # the user's file, if the shard may hold chats
+    tokenizer: str = TOKENIZER  # the folder whose template renders chats
     # Whether the fields of these names belong to the chat beside them.
     tools: bool = True
     system: bool = True
-
-    @property
-    def key(self) -> str:
-        return f"{self.source}/{self.name}"
 
     @property
     def origin(self) -> str:
@@ -61,11 +57,8 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         """Whether readers give each row as a dict, instead of the value of `field`."""
         return bool(self.template or self.may_hold_chats)
 
-    def identity(self) -> "Shard":
-        """Equal for the shards of two sources that read the same rows."""
-        # Each source has its own download, and may spell a local path in its own way.
-        path = "" if self.remote else os.path.realpath(self.path)
-        return msgspec.structs.replace(self, source="", name="", subset="", path=path, download="")
+    def stored_bytes(self) -> int | None:
+        return self.remote.size if self.remote else os.path.getsize(self.path)
 
     def fields(self) -> list[str] | None:
         """The fields that are read, or None for all."""
@@ -76,3 +69,14 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     def optional_fields(self) -> list[str]:
         """The fields that are read too, if the file has them."""
         return [name for name in ("tools", "system") if self.may_hold_chats and getattr(self, name)]
+
+
+class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
+    source: str
+    name: str  # escaped, and unique in its source
+    subset: str = ""
+    files: tuple[FileRange, ...]
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.name}"

@@ -9,14 +9,19 @@ import hashlib
 import io
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 from shardmill.corpus.readers import BATCH_BYTES, UnreadableError
 from shardmill.overlap import ahead
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bz2"}
-_STEP_BYTES = 1 << 16  # a decompressor takes this much at a time, so a preview reads little
+_STEP_BYTES = 1 << 16  # a decompressor takes this much at a time
+
+
+class _EnoughError(BaseException):
+    """Passes through a decompressor without being taken for damage."""
 
 
 class HashingReader(io.RawIOBase):
@@ -56,7 +61,7 @@ class _BlockReader(io.RawIOBase):
 
 def open_stream(raw: io.RawIOBase, compression: str, in_thread: bool) -> io.BufferedReader:
     if compression:
-        blocks = _decompressed_blocks(raw, compression)
+        blocks = _unpacked(iter(partial(raw.read, _STEP_BYTES), b""), compression, BATCH_BYTES)
         raw = _BlockReader(ahead(blocks) if in_thread else blocks)
     stream: io.BufferedReader = io.BufferedReader(raw, 1 << 16)
     if _is_utf16(stream.peek()):
@@ -76,22 +81,44 @@ def _is_utf16(start: bytes) -> bool:
     return small > 0.4 * len(start) or invalid > 0.02 * len(start)
 
 
-def _decompressed_blocks(file: io.RawIOBase, compression: str) -> Iterator[bytes]:
-    stream = _decompressor(file, compression)
+def unpack_start(file: BinaryIO, compression: str, wanted: int) -> tuple[bytes, int | None]:
+    """The first bytes unpacked, and how many stored ones they took: None if there are no more."""
+    content, taken = bytearray(), 0
+
+    def steps() -> Iterator[bytes]:
+        nonlocal taken
+        # A decompressor asks for more only once it has unpacked all that it had.
+        while len(content) < wanted:
+            if not (step := file.read(4096)):
+                return
+            taken += len(step)
+            yield step
+        raise _EnoughError
+
+    with suppress(_EnoughError):
+        for block in _unpacked(steps(), compression, 4096) if compression else steps():
+            content += block
+            if len(content) > 2 * wanted + (1 << 20):
+                raise _EnoughError
+        return bytes(content), None
+    return bytes(content), taken
+
+
+def _unpacked(steps: Iterator[bytes], compression: str, size: int) -> Iterator[bytes]:
+    stream = _decompressor(steps, compression)
     while True:
         try:
-            block = stream.read(BATCH_BYTES)
+            block = stream.read(size)
         except Exception as error:  # each library has its own
             raise UnreadableError(
                 f"the {compression} data is cut short or damaged ({error}). Get the file again"
-            ) from None
+            ) from error
         if not block:
             return
         yield block
 
 
-def _decompressor(file: io.RawIOBase, compression: str) -> Any:
-    steps = iter(partial(file.read, _STEP_BYTES), b"")
+def _decompressor(steps: Iterator[bytes], compression: str) -> Any:
     start: Callable[[], Any]
     if compression == "gzip":
         from isal import igzip
@@ -114,7 +141,7 @@ def _decompressor(file: io.RawIOBase, compression: str) -> Any:
 
         start = bz2.BZ2Decompressor
     padding = b"" if compression == "zstd" else b"\0"
-    return io.BufferedReader(_BlockReader(_every_stream(steps, start, padding)))
+    return _BlockReader(_every_stream(steps, start, padding))
 
 
 def _every_stream(

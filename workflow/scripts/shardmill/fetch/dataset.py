@@ -12,8 +12,9 @@ import msgspec
 
 from shardmill.config.sources import DatasetSource
 from shardmill.errors import ShardmillError
-from shardmill.fetch.network import require_client, require_package, with_retries
+from shardmill.fetch.recorded import Record
 from shardmill.fetch.remote import pinned
+from shardmill.network import require_client, require_package
 from shardmill.urls import HubFile, hub_file, scheme_of
 
 # `datasets`' builder -> our reader.
@@ -54,12 +55,12 @@ def _hub_of(dataset: DatasetSource) -> HubFile | None:
     return HubFile("dataset", path, dataset.revision or "", "")
 
 
-def find_layout(source: str, dataset: DatasetSource) -> Layout:
+def find_layout(record: Record, dataset: DatasetSource) -> Layout:
     require_package("datasets", "`dataset`")
     path, revision = os.path.expanduser(dataset.path), None
     root = "." if path in BUILDERS else os.path.normpath(path)
     if hub := _hub_of(dataset):
-        root = pinned(source, hub.url(hub.revision.replace("/", "%2F")))
+        root = pinned(record, hub.url(hub.revision.replace("/", "%2F")))
         _, path, revision, _ = hub_file(root) or hub
     elif dataset.revision:
         raise ShardmillError(f"`revision` is for Hub datasets, and {dataset.path} is local.")
@@ -67,7 +68,7 @@ def find_layout(source: str, dataset: DatasetSource) -> Layout:
         return _saved_layout(root, dataset)
     for pattern in dataset.patterns():
         require_client(pattern)
-    return with_retries(
+    return record.retrying(
         root if hub else dataset.path, lambda: _resolve(dataset, path, revision, root)
     )
 

@@ -13,11 +13,11 @@ import msgspec
 
 from shardmill.corpus.shard import Remote
 from shardmill.errors import ShardmillError
-from shardmill.fetch.network import CutShortError, locate, raise_refusal, with_retries
 from shardmill.fetch.recorded import how_to_refresh
 from shardmill.fetch.remote import info_of, version_of
-from shardmill.jobs.receipt import file_sha256
+from shardmill.jobs.files import file_sha256
 from shardmill.jobs.run import Run
+from shardmill.network import CutShortError, locate, raise_refusal, with_retries
 from shardmill.urls import HubFile, hub_file, is_http
 
 # Each job that uses Xet asks for a token, which is one of the Hub's 500 API calls in 300 s. At this
@@ -34,7 +34,7 @@ class DownloadSpec(msgspec.Struct):
 def download(spec: DownloadSpec, run: Run) -> dict[str, Any]:
     address = run.job.hints["address"]
     if credentials := run.job.hints.get("credentials"):
-        address = msgspec.json.decode(Path(credentials).read_bytes())[run.job.key]
+        address = msgspec.json.decode(Path(credentials).read_bytes())[run.job.id]
     if hub_file(address) and (spec.remote.size or 0) < XET_FROM_BYTES:
         os.environ.setdefault("HF_HUB_DISABLE_XET", "1")  # read when huggingface_hub is imported
     get_whole(spec, address, run.stage(spec.path), run.say, run.progress)

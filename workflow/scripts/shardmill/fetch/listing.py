@@ -3,20 +3,23 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from shardmill.config.sources import SourceConfig
 from shardmill.corpus.readers import FORMATS, RANDOM_ACCESS
-from shardmill.corpus.shard import Shard
+from shardmill.corpus.shard import FileRange, Shard
 from shardmill.corpus.streams import COMPRESSIONS
 from shardmill.errors import ShardmillError
-from shardmill.fetch.network import require_client
+from shardmill.fetch.recorded import Record
 from shardmill.fetch.remote import Listed, list_pattern, location
 from shardmill.fetch.splits import select
 from shardmill.fetch.wildcards import first_wild, part_matcher
+from shardmill.jobs.claims import find_claims
+from shardmill.jobs.receipt import find_receipt
+from shardmill.network import require_client
 from shardmill.paths import RESULTS, STATE, escape
 from shardmill.urls import redact, scheme_of
 
@@ -30,7 +33,7 @@ class NoMatchError(ShardmillError):
 
 class Listing(NamedTuple):
     shards: list[Shard]
-    addresses: dict[str, str]  # by shard key, the URLs to download; they may hold credentials
+    addresses: dict[str, str]  # by download job, its URL; it may hold credentials
 
 
 class _Match(NamedTuple):
@@ -39,51 +42,43 @@ class _Match(NamedTuple):
     subset: str = ""
     listed: Listed | None = None
 
+    @property
+    def origin(self) -> str:
+        return self.listed.remote.url if self.listed else self.path
 
-def list_shards(name: str, source: SourceConfig, missing_ok: bool = False) -> list[Shard]:
-    return list_source(name, source, missing_ok=missing_ok).shards
 
-
-def list_source(
-    name: str, source: SourceConfig, chat_template: str = "", missing_ok: bool = False
-) -> Listing:
+def list_source(record: Record, source: SourceConfig, missing_ok: bool = False) -> Listing:
     """Files come sorted, and a dataset's in its own order. `missing_ok` allows idle patterns."""
-    settings: dict[str, Any] = {
-        "source": name,
-        "field": source.text,
-        "per_line": source.per_line,
-        "quotes": source.quotes,
-        "tools": source.tools,
-        "system": source.system,
-        "chat_template": chat_template if source.messages or source.transform else "",
-    }
+    settings: dict[str, Any] = {"field": source.text}
+    settings |= {key: getattr(source, key) for key in ("per_line", "quotes", "tools", "system")}
     for key in ("template", "messages", "transform", "reader", "delimiter"):
         settings[key] = getattr(source, key) or ""
     if source.reader:
         settings["format"] = "python"
     if not source.dataset:
-        return _listing(_matches(name, source.files or [], missing_ok), settings)
+        return _listing(record.source, _matches(record, source.files or [], missing_ok), settings)
 
-    selection = select(name, source.dataset)
+    selection = select(record, source.dataset)
     files = {p.path: _Match(p.path, selection.root, "", p.listed) for p in selection.pieces}
-    whole = _listing(list(files.values()), settings | selection.settings)
+    whole = _listing(record.source, list(files.values()), settings | selection.settings)
     by_path = dict(zip(files, whole.shards, strict=True))
     shards, uses = [], Counter[str]()
     for piece in selection.pieces:
         shard = by_path[piece.path]
         uses[piece.path] += 1
         # A sum may take from one file twice. No file's own name has an escaped plus sign.
-        again = f"%2B{uses[piece.path]}" * (uses[piece.path] > 1)
-        shards.append(replace(shard, name=shard.name + again, start=piece.start, stop=piece.stop))
+        again = f"%2B{uses[piece.path]}" if uses[piece.path] > 1 else ""
+        taken = replace(shard.files[0], start=piece.start, stop=piece.stop)
+        shards.append(replace(shard, name=shard.name + again, files=(taken,)))
     return Listing(shards, whole.addresses)
 
 
-def _matches(name: str, patterns: list[str], missing_ok: bool) -> list[_Match]:
+def _matches(record: Record, patterns: list[str], missing_ok: bool) -> list[_Match]:
     matches: dict[str, _Match] = {}
     for pattern in patterns:
         if scheme_of(pattern):
             require_client(pattern)
-            root, files = list_pattern(name, pattern)
+            root, files = list_pattern(record, pattern)
             found = [_Match(location(file.address), root, file.subset, file) for file in files]
             where = ""
         else:
@@ -92,28 +87,67 @@ def _matches(name: str, patterns: list[str], missing_ok: bool) -> list[_Match]:
         if not found and not missing_ok:
             hint = f' For the files in that folder, write "{os.path.join(pattern, "**/*")}".'
             raise NoMatchError(
-                f'sources.{name}: "{redact(pattern)}" matches no file{where}.'
-                + hint * os.path.isdir(pattern)
+                f'sources.{record.source}: "{redact(pattern)}" matches no file{where}.'
+                + (hint if os.path.isdir(pattern) else "")
             )
         for match in found:
             matches.setdefault(match.listed.address if match.listed else match.path, match)
-    return sorted(matches.values(), key=lambda match: match.path)
+    return sorted(_each_file_once(matches.values()), key=lambda match: match.path)
 
 
-def _listing(matches: list[_Match], settings: dict[str, Any]) -> Listing:
-    shards = [_shard(match, match.root, settings) for match in matches]
-    if clashes := _clashes(shards):
+def _each_file_once(matches: Iterable[_Match]) -> Iterator[_Match]:
+    """Of several paths to one file, the one through no link is kept, or else the first."""
+    by_inode = defaultdict(list)
+    for match in matches:
+        by_inode[match.listed.address if match.listed else os.stat(match.path).st_ino].append(match)
+    for alike in by_inode.values():
+        if len(alike) > 1:
+            alike.sort(key=lambda m: (_is_linked(m), m.path), reverse=True)
+            # Some mounts give many files one number, so the real path decides.
+            alike = list({os.path.realpath(match.path): match for match in alike}.values())
+        yield from alike
+
+
+def _is_linked(match: _Match) -> bool:
+    below = os.path.relpath(match.path, match.root)
+    return os.path.realpath(match.path) != os.path.join(os.path.realpath(match.root), below)
+
+
+def _listing(source: str, matches: list[_Match], settings: dict[str, Any]) -> Listing:
+    names = [_name(match, match.root, settings) for match in matches]
+    if len({match.root for match in matches}) > 1:
         # ["a/x.jsonl", "b/x.jsonl"]: name those patterns' files from the folder that they share.
-        roots = {matches[index].root for clash in clashes for index in clash}
-        shared = os.path.commonpath([os.path.abspath(root) for root in roots])
-        shards = [_shard(m, shared if m.root in roots else m.root, settings) for m in matches]
-    for first, second, *_ in _clashes(shards):
+        if roots := {matches[index].root for clash in _clashes(names) for index in clash}:
+            shared = os.path.commonpath([os.path.abspath(root) for root in roots])
+            names = [_name(m, shared if m.root in roots else m.root, settings) for m in matches]
+        built = {origin: key.partition("/")[2] for key, origin in built_files(source).items()}
+        names = [built.get(m.origin, name) for m, name in zip(matches, names, strict=True)]
+    for first, second, *_ in _clashes(names):
         raise ShardmillError(
-            f"sources.{settings['source']}: {shards[first].origin} and {shards[second].origin} "
-            f"would both be written as {shards[first].name}.bin. Rename one, or narrow the pattern."
+            f"sources.{source}: {matches[first].origin} and {matches[second].origin} "
+            f"would both be written as {names[first]}.bin. Rename one, or narrow the pattern."
         )
-    pairs = zip(shards, matches, strict=True)
-    return Listing(shards, {shard.key: m.listed.address for shard, m in pairs if m.listed})
+    listing = Listing([], {})
+    for match, name in zip(matches, names, strict=True):
+        stem, file_format, compression = split_extensions(match.path, settings.get("format", ""))
+        place: dict[str, Any] = {"path": match.path, "format": file_format}
+        if match.listed:
+            place["path"] = f"{DOWNLOADS}/{source}/{name}{escape(match.path[len(stem) :])}"
+            place |= {"remote": match.listed.remote, "download": f"download/{source}/{name}"}
+            listing.addresses[place["download"]] = match.listed.address
+        file = FileRange(compression=compression, **settings | place)
+        listing.shards.append(Shard(source=source, name=name, subset=match.subset, files=(file,)))
+    return listing
+
+
+def built_files(source: str) -> dict[str, str]:
+    """By the key of each shard that an earlier build read or downloaded, its first file."""
+    found = {}
+    for claims in find_claims(f"sources/{source}"):
+        if receipt := find_receipt(claims.job_id):
+            file = receipt.spec["shard"]["files"][0] if "shard" in receipt.spec else receipt.spec
+            found[receipt.key] = file["remote"]["url"] if "remote" in file else file["path"]
+    return found
 
 
 def split_extensions(path: str, known_format: str = "") -> tuple[str, str, str]:
@@ -136,27 +170,22 @@ def split_extensions(path: str, known_format: str = "") -> tuple[str, str, str]:
     return stem, file_format, compression
 
 
-def _shard(match: _Match, root: str, settings: dict[str, Any]) -> Shard:
+def _name(match: _Match, root: str, settings: dict[str, Any]) -> str:
     if re.search("[\ud800-\udfff]", match.path):
         raise ShardmillError(f"the name {os.fsencode(match.path)!r} is not UTF-8. Rename the file.")
-    stem, file_format, compression = split_extensions(match.path, settings.get("format", ""))
+    stem = split_extensions(match.path, settings.get("format", ""))[0]
     below = stem[len(root) + 1 :] if stem.startswith(f"{root}/") else os.path.relpath(stem, root)
     # A server or a dataset's card chooses these names, and none may lead out of the results.
     name = escape("/".join(part for part in below.split("/") if part not in ("", ".", "..")))
     if any(len(part.encode()) > _LONGEST_NAME for part in name.split("/")):
         raise ShardmillError(f"the name of {match.path} is too long for its results. Shorten it.")
-    place: dict[str, Any] = {"path": match.path, "format": file_format, "compression": compression}
-    if match.listed:
-        key = f"{settings['source']}/{name}"
-        place["path"] = f"{DOWNLOADS}/{key}{escape(match.path[len(stem) :])}"
-        place |= {"remote": match.listed.remote, "download": f"download/{key}"}
-    return Shard(name=name, subset=match.subset, **settings | place)
+    return name
 
 
-def _clashes(shards: list[Shard]) -> list[list[int]]:
+def _clashes(names: list[str]) -> list[list[int]]:
     by_name = defaultdict(list)
-    for index, shard in enumerate(shards):
-        by_name[shard.name].append(index)
+    for index, name in enumerate(names):
+        by_name[name].append(index)
     return [group for group in by_name.values() if len(group) > 1]
 
 

@@ -9,18 +9,11 @@ import msgspec
 
 from shardmill.corpus.shard import Remote
 from shardmill.errors import ShardmillError
-from shardmill.fetch.network import REQUESTS_AT_ONCE, is_missing, locate, with_retries
-from shardmill.fetch.recorded import recorded
+from shardmill.fetch.recorded import Record
 from shardmill.fetch.wildcards import first_wild, part_matcher
 from shardmill.jobs.job import digest
-from shardmill.urls import (
-    HubFile,
-    hub_file,
-    is_http,
-    redact,
-    split_userinfo,
-    with_credentials,
-)
+from shardmill.network import REQUESTS_AT_ONCE, is_missing, locate
+from shardmill.urls import HubFile, hub_file, is_http, redact, split_userinfo, with_credentials
 
 Info = dict[str, Any]  # what fsspec tells of a file or folder
 # Past this many, the Hub is asked for the whole tree, which takes a call for 1,000 entries.
@@ -33,14 +26,14 @@ class Listed(msgspec.Struct, frozen=True, omit_defaults=True):
     subset: str = ""
 
 
-def pinned(source: str, url: str) -> str:
+def pinned(record: Record, url: str) -> str:
     """A Hub URL with the commit that its revision meant when the source was first planned."""
     hub = hub_file(url)
     if not hub:
         return url
     question = ["commit", hub.kind, hub.repository, hub.revision]
-    repository, commit = recorded(
-        source, question, tuple[str, str], lambda: with_retries(url, lambda: _head(hub))
+    repository, commit = record.answer(
+        question, tuple[str, str], lambda: record.retrying(url, lambda: _head(hub))
     )
     return hub._replace(repository=repository).url(commit)
 
@@ -60,37 +53,37 @@ def location(url: str) -> str:
     return unquote(path) if is_http(url) else path
 
 
-def list_pattern(source: str, pattern: str) -> tuple[str, list[Listed]]:
+def list_pattern(record: Record, pattern: str) -> tuple[str, list[Listed]]:
     """The `location` of the pattern's fixed part, and its files, with credentials in `address`."""
     if is_http(pattern) and "#" in pattern:
         raise ShardmillError(f"{redact(pattern)}: write a `#` in a URL as %23.")
-    pattern = pinned(source, pattern)
+    pattern = pinned(record, pattern)
     parts = redact(pattern).split("/")
     wild = first_wild(["", "", "", *parts[3:]])  # an IPv6 host has brackets
     root = "/".join(parts[: -1 if wild is None else wild])
 
     def ask() -> list[Listed]:
         if wild is None:
-            return describe([pattern])
-        found = list(_walk(root, parts[wild:], "", pattern))
+            return describe(record, [pattern])
+        found = list(_walk(record, root, parts[wild:], "", pattern))
         if is_http(pattern):  # an index page gives names only
-            listed = describe([with_credentials(url, pattern) for url, _, _ in found])
+            listed = describe(record, [with_credentials(url, pattern) for url, _, _ in found])
         else:
             listed = [_listed(url, info) for url, info, _ in found]
         pairs = zip(listed, found, strict=True)
         return [msgspec.structs.replace(file, subset=subset) for file, (_, _, subset) in pairs]
 
     # The query counts: it may be a signature, but it may also choose the content.
-    files = recorded(source, ["files", split_userinfo(pattern)[0]], list[Listed], ask)
+    files = record.answer(["files", split_userinfo(pattern)[0]], list[Listed], ask)
     return location(root).rstrip("/"), [
         msgspec.structs.replace(file, address=with_credentials(file.address, pattern))
         for file in files
     ]
 
 
-def describe(urls: list[str]) -> list[Listed]:
+def describe(record: Record, urls: list[str]) -> list[Listed]:
     def one(url: str) -> Listed:
-        info = with_retries(url, lambda: info_of(url))
+        info = record.retrying(url, lambda: info_of(url))
         if info["type"] != "file":
             raise ShardmillError(f'{redact(url)} is a folder. For its files, add "/**/*".')
         return _listed(url, info)
@@ -124,19 +117,24 @@ def _listed(url: str, info: Info) -> Listed:
 
 
 def _walk(
-    folder: str, parts: list[str], subset: str, pattern: str, entries: dict[str, Info] | None = None
+    record: Record,
+    folder: str,
+    parts: list[str],
+    subset: str,
+    pattern: str,
+    entries: dict[str, Info] | None = None,
 ) -> Iterator[tuple[str, Info, str]]:
     """fsspec's own glob takes a folder that it fails to list for an empty one."""
     part, rest = parts[0], parts[1:]
     match = part_matcher(unquote(part) if is_http(folder) else part, subset)
     if entries is None and hub_file(folder) and part == "**":
-        entries = _hub_tree(folder)
+        entries = _hub_tree(record, folder)
     elif entries is None:
-        entries = with_retries(folder, lambda: _entries(with_credentials(f"{folder}/", pattern)))
+        entries = record.retrying(folder, lambda: _entries(with_credentials(f"{folder}/", pattern)))
         if rest and hub_file(folder) and sum(match(n) is not None for n in entries) > FEW_FOLDERS:
-            entries = _hub_tree(folder)
+            entries = _hub_tree(record, folder)
     if part == "**":
-        yield from _walk(folder, rest or ["*"], subset, pattern, entries)
+        yield from _walk(record, folder, rest or ["*"], subset, pattern, entries)
     for name, info in entries.items():
         here = match(unquote(name) if is_http(folder) else name)
         if here is None:
@@ -144,15 +142,17 @@ def _walk(
         if info["type"] == "directory":
             if rest or part == "**":
                 below = parts if part == "**" else rest
-                yield from _walk(f"{folder}/{name}", below, here, pattern, info.get("entries"))
+                yield from _walk(
+                    record, f"{folder}/{name}", below, here, pattern, info.get("entries")
+                )
         elif not rest and part != "**":
             yield f"{folder}/{name}", info, here
 
 
-def _hub_tree(folder: str) -> dict[str, Info]:
+def _hub_tree(record: Record, folder: str) -> dict[str, Info]:
     """A folder's entries, with those of each folder in it under its key `entries`."""
     system, path = locate(folder.rstrip("/"))
-    files = with_retries(folder, lambda: system.find(path, detail=True, refresh=True))
+    files = record.retrying(folder, lambda: system.find(path, detail=True, refresh=True))
     prefix = f"{system._strip_protocol(path)}/"
     top: dict[str, Info] = {}
     for name in sorted(files, key=lambda name: name.split("/")):

@@ -13,19 +13,23 @@ import msgspec
 from msgspec.structs import replace
 
 from shardmill.config.sources import DatasetSource
-from shardmill.corpus.read import ShardReader
-from shardmill.corpus.shard import Shard
+from shardmill.corpus.read import FileReader
+from shardmill.corpus.shard import FileRange
 from shardmill.corpus.streams import COMPRESSIONS
 from shardmill.errors import ShardmillError
 from shardmill.fetch.dataset import Layout, find_layout, is_remote
 from shardmill.fetch.download import DownloadSpec, get_whole
-from shardmill.fetch.network import REQUESTS_AT_ONCE, locate, with_retries
-from shardmill.fetch.recorded import recorded
+from shardmill.fetch.recorded import Record
 from shardmill.fetch.remote import Listed, describe, location, pinned
+from shardmill.network import REQUESTS_AT_ONCE, locate
 from shardmill.paths import STATE
 from shardmill.urls import is_http, scheme_of
 
 _ENDLESS = 1 << 62
+
+
+class UncountedError(Exception):
+    """A trial cannot place a slice without downloading much of the dataset."""
 
 
 class SplitFile(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -43,35 +47,35 @@ class Selection(msgspec.Struct):
     pieces: list[SplitFile]
 
 
-def select(source: str, dataset: DatasetSource) -> Selection:
+def select(record: Record, dataset: DatasetSource) -> Selection:
     """A local dataset is looked at afresh, since its files may have changed."""
     try:
         if not is_remote(dataset):
-            return _select(source, dataset)
+            return _select(record, dataset)
         question = ["dataset", dataset.model_dump()]
-        return recorded(source, question, Selection, lambda: _select(source, dataset))
+        return record.answer(question, Selection, lambda: _select(record, dataset))
     except ShardmillError as error:
-        raise ShardmillError(f"sources.{source}: {error}") from None
+        raise ShardmillError(f"sources.{record.source}: {error}") from None
 
 
-def _select(source: str, dataset: DatasetSource) -> Selection:
-    layout = find_layout(source, dataset)
+def _select(record: Record, dataset: DatasetSource) -> Selection:
+    layout = find_layout(record, dataset)
     split = "+".join(layout.splits) if dataset.split == "all" else dataset.split
-    pieces = [piece for term in split.split("+") for piece in _term(source, layout, term.strip())]
+    pieces = [piece for term in split.split("+") for piece in _term(record, layout, term.strip())]
     if not pieces:
         raise ShardmillError(f"the split {dataset.split} selects no rows.")
     root = location(layout.root).rstrip("/") if scheme_of(layout.root) else layout.root
     return Selection(root, layout.settings, pieces)
 
 
-def _term(source: str, layout: Layout, term: str) -> Iterator[SplitFile]:
+def _term(record: Record, layout: Layout, term: str) -> Iterator[SplitFile]:
     from datasets import ReadInstruction
 
     name = re.split(r"[\[(]", term)[0]
     if name not in layout.splits:
         raise ShardmillError(f"no split `{name}`; the splits are {', '.join(layout.splits)}.")
-    files = _whole_files(source, layout.splits[name])
-    rows_of = cache(partial(_count_rows, source, layout))
+    files = _whole_files(record, layout.splits[name])
+    rows_of = cache(partial(_count_rows, record, layout))
     total = _ENDLESS
     try:
         instruction = ReadInstruction.from_spec(term)
@@ -105,7 +109,7 @@ def _term(source: str, layout: Layout, term: str) -> Iterator[SplitFile]:
         raise ShardmillError(f"its card gives {name} {total:,} rows, but its files hold {first:,}.")
 
 
-def _whole_files(source: str, files: list[str]) -> list[SplitFile]:
+def _whole_files(record: Record, files: list[str]) -> list[SplitFile]:
     for file in files:
         if file.lower().endswith((".zip", ".tar", ".lz4")):
             raise ShardmillError(f"{file} is an archive. Name it in `files`, with a `reader`.")
@@ -114,42 +118,39 @@ def _whole_files(source: str, files: list[str]) -> list[SplitFile]:
             raise ShardmillError(f"{gone} is missing.")
         return [SplitFile(file) for file in files]
     # A Hub dataset's files come with its commit; hf:// URLs in `data_files` may not.
-    urls = [url if re.search("@[0-9a-f]{40,64}/", url) else pinned(source, url) for url in files]
-    return [SplitFile(location(listed.address), listed) for listed in describe(urls)]
+    urls = [url if re.search("@[0-9a-f]{40,64}/", url) else pinned(record, url) for url in files]
+    return [SplitFile(location(listed.address), listed) for listed in describe(record, urls)]
 
 
-def _count_rows(source: str, layout: Layout, file: SplitFile) -> int:
+def _count_rows(record: Record, layout: Layout, file: SplitFile) -> int:
     compression = COMPRESSIONS.get(os.path.splitext(file.path)[1].lower(), "")
     # With a transform, readers ask for no field. It is never called.
-    shard = Shard(
-        source=source,
-        name="",
-        path=file.path,
-        compression=compression,
-        transform="-",
-        **layout.settings,
-    )
+    source = FileRange(path=file.path, compression=compression, transform="-", **layout.settings)
     if file.listed:
         stamp: object = file.listed.remote
     else:
         status = os.stat(file.path)
         stamp = [file.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    question = ["rows", stamp, layout.settings]
-    return recorded(source, question, int, lambda: _count(shard, file.listed))
+    question = ["rows", stamp, layout.settings, compression]
+    return record.answer(question, int, lambda: _count(record, source, file.listed))
 
 
-def _count(shard: Shard, listed: Listed | None) -> int:
-    if shard.format == "parquet" and not (listed and is_http(listed.address)):
-        address = listed.address if listed else shard.path
-        return with_retries(address, lambda: _rows_in_footer(address))
+def _count(record: Record, source: FileRange, listed: Listed | None) -> int:
+    if source.format == "parquet" and not (listed and is_http(listed.address)):
+        address = listed.address if listed else source.path
+        return record.retrying(address, lambda: _rows_in_footer(address))
     if not listed:
-        return sum(len(rows.values) for rows in ShardReader(shard).file_rows())
-    os.makedirs(STATE, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=STATE) as folder:
+        return sum(len(rows.values) for rows in FileReader(source).file_rows())
+    record.counting_bytes -= listed.remote.size or _ENDLESS
+    if record.counting_bytes < 0:
+        raise UncountedError
+    if not record.is_trial:
+        os.makedirs(STATE, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=None if record.is_trial else STATE) as folder:
         path = f"{folder}/counted"
         print(f"Counting the rows of {listed.remote.url} for a slice", file=sys.stderr)
-        get_whole(DownloadSpec(shard.source, listed.remote, path), listed.address, path)
-        return _count(replace(shard, path=path, remote=listed.remote), None)
+        get_whole(DownloadSpec(record.source, listed.remote, path), listed.address, path)
+        return _count(record, replace(source, path=path, remote=listed.remote), None)
 
 
 def _rows_in_footer(address: str) -> int:

@@ -16,7 +16,7 @@ class Format(NamedTuple):
     keys: tuple[str, ...]  # the settings that it takes, besides those of every format
     library: str = ""  # the one that decides its bytes
     extra: str = ""  # Shardmill's extra that installs the library, if it is optional
-    slow_import: bool = False  # then small shards share a job
+    library_mb: int = 500  # what a job needs for it
     tokens_per_file: int = 0  # the default
     most_tokens_per_file: int = 2**62
     # Each file holds whole documents of one source, and the loader blends the files by weight.
@@ -29,7 +29,7 @@ class Format(NamedTuple):
 
 FORMATS = {
     "huggingface": Format(("context_length",), "pyarrow"),
-    "litdata": Format(("context_length", "blocks_per_chunk"), "litdata", "litdata", True),
+    "litdata": Format(("context_length", "blocks_per_chunk"), "litdata", "litdata", 1000),
     "megatron": Format(("tokens_per_file", "weights"), tokens_per_file=10**10, blended=True),
     # llm.c and modded-nanogpt fail past 2 GiB, and the last file may be nearly twice as long.
     "llmc": Format(("tokens_per_file",), tokens_per_file=10**8, most_tokens_per_file=5 * 10**8),

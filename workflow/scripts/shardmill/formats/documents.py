@@ -1,6 +1,8 @@
 """A batch of tokenized documents as two flat arrays, with no Python object per token."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -33,6 +35,19 @@ class Documents(NamedTuple):
 
     def each(self) -> list[NDArray[Any]]:
         return np.split(self.ids, np.cumsum(self.lengths))[:-1]
+
+
+class Ranges:
+    """Things of known sizes, end to end."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        self.starts = list(accumulate(sizes, initial=0))
+        self.total = self.starts[-1]
+
+    def find(self, position: int) -> tuple[int, int]:
+        """The thing that holds a position, and the position within it."""
+        index = bisect_right(self.starts, position) - 1
+        return index, position - self.starts[index]
 
 
 def read_rest(file: BinaryIO, dtype: str) -> Iterator[NDArray[Any]]:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, Listing
-from shardmill.formats.documents import Documents
-from shardmill.formats.token_shard import TokenShardWriter, read_documents
+from shardmill.formats.documents import Documents, read_rest
+from shardmill.formats.token_shard import TokenShardWriter
 
 INDEX = "blend.txt"
 MOST_PREFIXES = 32766  # Megatron numbers them with an int16
@@ -49,7 +49,8 @@ def index(listing: Listing) -> dict[str, str]:
 
 
 def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
-    return (documents.ids for documents in read_documents(path.removesuffix(".bin")))
+    with open(path, "rb") as file:  # `verify` checks the .idx as that of any token shard
+        yield from read_rest(file, dtype)
 
 
 def listed_files(index: str) -> list[str]:

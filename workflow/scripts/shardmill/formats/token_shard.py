@@ -62,19 +62,6 @@ def read_index(path: str) -> Index:
     return Index(path, dtypes[code], sequences)
 
 
-def read_documents(prefix: str, batch_tokens: int = 4 << 20) -> Iterator[Documents]:
-    """One of Shardmill's token shards, in batches of whole documents."""
-    index = read_index(f"{prefix}.idx")
-    with open(f"{prefix}.bin", "rb") as file:
-        for block in index.length_blocks():
-            batch_numbers = (np.cumsum(block) - block) // batch_tokens
-            for lengths in np.split(block, np.flatnonzero(np.diff(batch_numbers)) + 1):
-                ids = np.fromfile(file, index.dtype, int(lengths.sum()))
-                if len(ids) != lengths.sum():
-                    raise ShardmillError(f"{prefix}.bin is shorter than its index. Run again.")
-                yield Documents(ids, lengths)
-
-
 def read_document(prefix: str, number: int) -> NDArray[Any]:
     index = read_index(f"{prefix}.idx")
     lengths, offsets = index.lengths(number, number + 1), index.byte_offsets(number, number + 1)

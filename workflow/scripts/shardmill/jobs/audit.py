@@ -12,11 +12,9 @@ from tqdm import tqdm
 
 from shardmill.errors import ShardmillError
 from shardmill.jobs.built import Built
-from shardmill.jobs.receipt import Receipt, Written, file_sha256
-from shardmill.paths import STATE, receipt_path
-
-# These jobs' files are removed once they have served, and made again if a job needs them.
-_SCRATCH_RULES = {"download", "select_rows", "scatter"}
+from shardmill.jobs.files import FileRecord, file_sha256
+from shardmill.jobs.receipt import Receipt
+from shardmill.paths import receipt_path
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -30,17 +28,17 @@ class Problem(NamedTuple):
 
 
 class Audit:
-    def __init__(self, built: Built, threads: int) -> None:
-        self.built = built
+    def __init__(self, built: Built, threads: int, sample: int, seed: int) -> None:
+        self.built, self.sample, self.seed = built, sample, seed
+        self.last_checks: list[Callable[[], None]] = []  # to run when all files are hashed
         self.problems: dict[str, Problem] = {}  # the first of each file
         self.unchecked: list[str] = []
         self.counts: Counter[str] = Counter()
-        self.expected: dict[str, Written] = {}
+        self.expected: dict[str, FileRecord] = {}
         self.owners: dict[str, Receipt] = {}
         for receipt in built.receipts.values():
-            is_scratch = receipt.job.partition("/")[0] in _SCRATCH_RULES
             for path, record in receipt.files.items():
-                if not (is_scratch and path.startswith(STATE)) or os.path.exists(path):
+                if not receipt.is_scratch or os.path.exists(path):
                     self.expected[path], self.owners[path] = record, receipt
         self._threads = threads
         self._lock = Lock()
@@ -58,6 +56,9 @@ class Audit:
         self.problems.setdefault(
             path, Problem(path, cause, receipt_path(owner.job) if owner else "")
         )
+
+    def trusted(self, rule: str) -> list[Receipt]:
+        return [r for r in self.built.of_rule(rule) if receipt_path(r.job) not in self.problems]
 
     def count(self, **amounts: int) -> None:
         with self._lock:

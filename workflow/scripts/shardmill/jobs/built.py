@@ -3,59 +3,48 @@
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from contextlib import suppress
-from sqlite3 import DatabaseError
 
-import msgspec
-
-from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError
-from shardmill.inspect.manifest import MANIFEST_JOB
-from shardmill.jobs.planfile import planned_jobs
+from shardmill.jobs.planfile import planned_ids
 from shardmill.jobs.receipt import Receipt, find_receipt, upstream_digest
-from shardmill.paths import MANIFEST, PLAN
-from shardmill.stages.datasets.index import in_order
-from shardmill.stages.datasets.spec import Counts, Part, Stats
-from shardmill.stages.mixes.spec import Member
+from shardmill.paths import MANIFEST, MANIFEST_JOB
+
+
+class UnbalancedError(ShardmillError):
+    """Counts that must be equal are not, in the receipts of `jobs`."""
+
+    def __init__(self, what: str, jobs: Iterable[str]) -> None:
+        self.jobs = list(jobs)
+        super().__init__(
+            f"the counts of {what} do not balance. Run `shardmill verify --repair`, build again, "
+            "and report it if that does not help."
+        )
 
 
 class Built:
-    """The last finished build or, if one has stopped since, what there is of that one."""
+    """These jobs and all that they need. An entry's jobs of one rule keep the plan's order."""
 
-    def __init__(self) -> None:
-        self.receipts: dict[str, Receipt] = {}  # a rule's jobs are in the order of the plan
+    def __init__(self, job_ids: Iterable[str], with_needs: bool = True) -> None:
+        self.receipts: dict[str, Receipt] = {}
         self.missing: set[str] = set()  # jobs with no receipt that can be read
-        self._by_rule: dict[str, list[Receipt]] = defaultdict(list)
-        self._members: dict[str, list[Member]] = {}
-        self._add([MANIFEST_JOB])
-        if (self.missing or not os.path.exists(MANIFEST)) and (planned := _planned_ids()):
-            self.receipts, self.missing = {}, set()
-            self._add(planned)
-        if not self.receipts and not os.path.exists(MANIFEST):
-            raise ShardmillError(
-                f"there is no build in {os.getcwd()}. Name the folder that holds results/ with "
-                "--directory."
-            )
-        for job_id, receipt in self.receipts.items():
-            self._by_rule[job_id.partition("/")[0]].append(receipt)
-
-    def _add(self, job_ids: Iterable[str]) -> None:
+        self._by_rule: dict[tuple[str, str], list[Receipt]] = defaultdict(list)
         waiting = deque(job_ids)
         while waiting:
             if (job_id := waiting.popleft()) in self.receipts or job_id in self.missing:
                 continue
             if receipt := find_receipt(job_id):
                 self.receipts[job_id] = receipt
-                waiting += receipt.needs
+                for name in ("", name_of(receipt)):
+                    self._by_rule[job_id.partition("/")[0], name].append(receipt)
+                waiting += receipt.needs if with_needs else ()
             else:
                 self.missing.add(job_id)
 
-    def of_rule(self, rule: str, entry: str = "") -> list[Receipt]:
-        return [receipt for receipt in self._by_rule[rule] if entry in ("", receipt.entry)]
+    def of_rule(self, rule: str, name: str = "") -> list[Receipt]:
+        return self._by_rule[rule, name]
 
-    def readers(self) -> list[Receipt]:
-        """The jobs that tokenized an input or counted its rows."""
-        return self.of_rule("tokenize") + self.of_rule("count_rows")
+    def sections(self) -> set[str]:
+        return {receipt.entry.partition("/")[0] for receipt in self.receipts.values()}
 
     def unfinished(self) -> set[str]:
         """The names of the sources, mixes, datasets and exports that lack a receipt."""
@@ -63,41 +52,23 @@ class Built:
 
     def is_behind(self, receipt: Receipt) -> bool:
         """Whether a job that it needs has since given another result."""
-        needed = filter(None, map(self.receipts.get, receipt.needs))
-        return self.missing.isdisjoint(receipt.needs) and receipt.upstream != upstream_digest(
-            needed
+        whole = self.missing.isdisjoint(receipt.needs)
+        return whole and receipt.upstream != upstream_digest(receipt.needs, self.receipts.get)
+
+
+def last_build() -> Built:
+    """The last finished build or, if one has stopped since, what there is of that one."""
+    built = Built([MANIFEST_JOB])
+    if (built.missing or not os.path.exists(MANIFEST)) and (planned := planned_ids()):
+        built = Built(planned)
+    if not built.receipts and not os.path.exists(MANIFEST):
+        raise ShardmillError(
+            f"there is no build in {os.getcwd()}. Name the folder that holds results/ with "
+            "--directory."
         )
-
-    def members(self, mix: str) -> list[Member]:
-        """The shards that a mix's origins refer to by number."""
-        if mix not in self._members:
-            listed = self.receipts[f"select_rows/{mix}"].spec["members"]
-            self._members[mix] = msgspec.convert(listed, list[Member])
-        return self._members[mix]
-
-    def layout(self, closing: Receipt, split: str) -> tuple[list[Counts], list[Part]]:
-        """The token shards and the parts of a dataset's split, in the loader's order."""
-        jobs = [msgspec.convert(self.receipts[need].stats, Stats) for need in closing.needs]
-        counts = [shard for stats in jobs for shard in stats.counts if shard.split == split]
-        parts = [part for stats in jobs for part in stats.parts if part.split == split]
-        return counts, in_order(parts, counts)
-
-
-def shard_of(receipt: Receipt) -> Shard:
-    """The input of a job that tokenized it or counted its rows."""
-    return msgspec.convert(receipt.spec["shard"], Shard)
-
-
-def key_of(receipt: Receipt) -> str:
-    return receipt.job.partition("/")[2]
+    return built
 
 
 def name_of(receipt: Receipt) -> str:
     """Its source, mix, dataset or export."""
     return receipt.entry.partition("/")[2]
-
-
-def _planned_ids() -> list[str]:
-    with suppress(DatabaseError, msgspec.DecodeError):
-        return [job.id for job in planned_jobs()] if os.path.exists(PLAN) else []
-    return []

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from shardmill.paths import CLAIMS, RESULTS, done_path, receipt_path
+from shardmill.paths import CLAIMS, RESULTS, receipt_path
 
 TEMPORARY = ".shardmill-tmp"
 
@@ -22,6 +22,10 @@ class Claims(NamedTuple):
     @property
     def path(self) -> Path:
         return Path(f"{CLAIMS}/{self.entry}/{self.job_id}.txt")
+
+    @property
+    def key(self) -> str:
+        return self.job_id.partition("/")[2]
 
     def add(self, paths: Iterable[str]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +52,7 @@ class Claims(NamedTuple):
         """Remove the job's files and every record of it."""
         self.remove_temporaries()
         files = [path for path in self.files() if path not in spared]
-        remove_files([done_path(self.job_id), receipt_path(self.job_id), *files, str(self.path)])
+        remove_files([receipt_path(self.job_id), *files, str(self.path)])
 
 
 def find_claims(entry: str = "") -> Iterator[Claims]:

@@ -5,24 +5,19 @@ import signal
 import sys
 import time
 from importlib import import_module
-from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from shardmill.errors import ShardmillError
-from shardmill.jobs.claims import (
-    find_claims,
-    remove_empty_folders,
-    remove_files,
-    write_whole,
-)
+from shardmill.jobs.claims import find_claims, remove_empty_folders, remove_files
+from shardmill.jobs.files import FileChecker, FileRecord, file_sha256, record_of
 from shardmill.jobs.job import Job, digest
 from shardmill.jobs.planfile import planned_job, planned_jobs, planned_settings
-from shardmill.jobs.receipt import Read, Receipt, file_sha256, load_receipt, upstream_digest
+from shardmill.jobs.receipt import Receipt, find_receipt, load_receipt, upstream_digest
 from shardmill.jobs.run import Run
-from shardmill.jobs.staleness import is_certainly_done
-from shardmill.paths import MANIFEST, TOKENS_MANIFEST, done_path, log_path, receipt_path
+from shardmill.jobs.staleness import own_change
+from shardmill.paths import MANIFEST, TOKENS_MANIFEST, receipt_path
+from shardmill.printable import printable
 
 # A step that reads a larger file hashes it as it goes, if it reads all of it.
 HASH_UNASKED_BYTES = 64 << 20
@@ -32,34 +27,42 @@ def execute(job_id: str, threads: int) -> bool:
     """Run the job, and tell whether it succeeded."""
     _limit_library_threads(threads)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("cancelled"))  # so temporary files go
-    run = Run(planned_job(job_id), threads, planned_settings().skip_bad_rows)
+    run = Run(planned_job(job_id), threads, planned_settings())
     job = run.job
     try:
-        remove_files([done_path(job.id)])
-        _create_empty(log_path(job.id))
         run.claims.add([])
         run.claims.remove_temporaries()
-        upstream = upstream_digest(run.needed())
-        if _has_work(run, upstream):
-            _run_step(run, upstream)
-        _create_empty(done_path(job.id))
+        upstream = upstream_digest(job.needs)
+        earlier = find_receipt(job.id)
+        if earlier and earlier.finished_ns == job.rejected_run:
+            earlier = None
+        if not (earlier and _still_stands(earlier, run, upstream)):
+            _run_step(run, upstream, earlier.files if earlier else {})
+        elif job.is_final:
+            _sweep(job, set(earlier.files))
     except BaseException as error:
         run.discard()
-        run.say(f"Error: {_explain(job, error)}")
+        message = printable(f"Error: {_explain(job, error)}")
+        run.say(message)  # first, since the log's disk may be full
+        print(message, file=sys.stderr)
         return False
     return True
 
 
-def _has_work(run: Run, upstream: str) -> bool:
-    job = run.job
-    if not job.why:  # Snakemake has its own reasons to start a job, and has deleted its outputs
-        return job.rule == "manifest"
-    return job.closes or not is_certainly_done(job, upstream, run.skip_bad_rows)
-
-
-def _create_empty(path: str) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    Path(path).write_bytes(b"")
+def _still_stands(receipt: Receipt, run: Run, upstream: str) -> bool:
+    """Jobs start whenever they may have work, and a retry starts all of a group again."""
+    job, files = run.job, FileChecker()
+    if (
+        (receipt.format, receipt.upstream, receipt.rerun_on) != (2, upstream, job.rerun_on)
+        or own_change(job, receipt, files, run.settings.skip_bad_rows)
+        or (not job.is_scratch and files.first_changed(receipt.files, are_inputs=False))
+    ):
+        return False
+    if files.hashed:  # so that they are not hashed again
+        for records in (receipt.read, receipt.opened, receipt.files):
+            records.update((path, files.hashed[path]) for path in files.hashed if path in records)
+        receipt.save()
+    return True
 
 
 def _limit_library_threads(threads: int) -> None:
@@ -70,85 +73,77 @@ def _limit_library_threads(threads: int) -> None:
         os.environ[name] = str(threads)
 
 
-def _run_step(run: Run, upstream: str) -> None:
-    job, started = run.job, time.monotonic()
-    read = {path: _stamp(path) for path in job.reads}
-
+def _run_step(run: Run, upstream: str, in_place: dict[str, FileRecord]) -> None:
+    job, started_ns = run.job, time.time_ns()
+    read = {path: record_of(path) for path in job.reads}
     module, name = job.step.split(":")
     step = getattr(import_module(module), name)
     try:
-        stats: dict[str, Any] = step(msgspec.convert(job.spec, step.__annotations__["spec"]), run)
-        files = run.finish_files()
-    except Exception:
-        _require_unchanged(read)  # the likelier causes of whatever went wrong
-        _require_still_wanted(run, upstream)
-        raise
-    hashes = {path: run.input_hashes.get(path) or _small_file_sha256(path) for path in read}
-    _require_unchanged(read)
-    _require_still_wanted(run, upstream)
+        spec = msgspec.convert(job.spec, step.__annotations__["spec"])
+        stats = msgspec.to_builtins(step(spec, run))
+        hashes = run.finish_files()
+        opened = {path: record_of(path) for path in run.opened if path not in read}
+        for path, record in (read | opened).items():
+            is_small = record.bytes <= HASH_UNASKED_BYTES
+            record.sha256 = run.input_hashes.get(path) or (file_sha256(path) if is_small else "")
+    finally:  # a change is also the likelier cause of any error
+        _require_unchanged(read)
+        _require_still_wanted(job, upstream)
+    for record in opened.values():
+        if record.ctime_ns > started_ns:  # what the code saw is not known, so the next plan reruns
+            record.bytes = -1
 
     # A manifest or receipt must never describe files that have since been replaced.
     remove_files([MANIFEST, TOKENS_MANIFEST, receipt_path(job.id)])
-    run.publish()
-    if job.rule == "manifest":  # all jobs have ended, so these are of killed ones
-        for claims in find_claims():
-            claims.remove_temporaries()
-    if job.closes:
-        _sweep(job, set(files))
-    elif not job.swept_later:
-        run.claims.keep_only(files)
-    receipt = Receipt(
+    run.publish(hashes, in_place)
+    if job.is_final:
+        _sweep(job, set(hashes))
+    elif not job.has_final:
+        run.claims.keep_only(hashes)
+    # Later jobs read the inputs of these through them.
+    relayed = upstream if job.is_scratch or job.is_final or not hashes else ""
+    copied = ("entry", "spec", "version", "needs", "rerun_on", "prefixes", "is_scratch")
+    Receipt(
+        format=2,
         job=job.id,
-        entry=job.entry,
-        spec=job.spec,
-        needs=job.needs,
-        settings=job.settings_digest(),
-        recheck=job.recheck,
+        **{field: getattr(job, field) for field in copied},
         upstream=upstream,
-        content=digest([upstream, hashes, files, stats]),
-        read={path: msgspec.structs.replace(read[path], sha256=hashes[path]) for path in read},
-        files=files,
+        content=digest([relayed, hashes, stats]),
+        read=read,
+        opened=opened,
+        files={path: record_of(path, sha256) for path, sha256 in hashes.items()},
         stats=stats,
         skipped_bad_rows=run.skipped_bad_rows,
         versions=run.versions,
         notes=run.notes,
-        seconds=round(time.monotonic() - started, 3),
-    )
-    write_whole(receipt_path(job.id), msgspec.json.encode(receipt))
+        seconds=round((time.time_ns() - started_ns) / 1e9, 3),
+        finished_ns=time.time_ns(),
+    ).save()
 
 
-def _stamp(path: str) -> Read:
-    status = os.stat(path)
-    return Read(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-def _small_file_sha256(path: str) -> str:
-    return file_sha256(path) if os.path.getsize(path) <= HASH_UNASKED_BYTES else ""
-
-
-def _require_unchanged(read: dict[str, Read]) -> None:
+def _require_unchanged(read: dict[str, FileRecord]) -> None:
     for path, before in read.items():
-        if _stamp(path) != before:
+        if not before.has_stamps_of(record_of(path)):
             raise ShardmillError(
                 f"{path} changed while it was being read. Run again once it is complete."
             )
 
 
-def _require_still_wanted(run: Run, upstream: str) -> None:
+def _require_still_wanted(job: Job, upstream: str) -> None:
     """A job that outlived its Snakemake must not overwrite what a later build makes."""
-    same_settings = planned_job(run.job.id).settings_digest() == run.job.settings_digest()
-    if not same_settings or upstream_digest(run.needed()) != upstream:
-        raise ShardmillError(f"{run.job.title}: a later build has changed its settings or inputs.")
+    now = planned_job(job.id)
+    if (now.version, now.spec, upstream_digest(now.needs)) != (job.version, job.spec, upstream):
+        raise ShardmillError(f"{job.title}: a later build has changed its settings or inputs.")
 
 
-def _sweep(closing: Job, own_files: set[str]) -> None:
+def _sweep(final: Job, own_files: set[str]) -> None:
     """Remove the entry's scratch files, and whatever earlier builds left in it."""
-    jobs = {job.id: job for job in planned_jobs(closing.entry)}
+    jobs = {job.id: job for job in planned_jobs(final.entry)}
     kept = own_files.union(
-        *(load_receipt(j.id).files for j in jobs.values() if not (j.scratch or j.closes))
+        *(load_receipt(j.id).files for j in jobs.values() if not (j.is_scratch or j.is_final))
     )
     swept = []
-    for claims in find_claims(closing.entry):
+    for claims in find_claims(final.entry):
         leftovers = [path for path in claims.files() if path not in kept]
         swept += leftovers
         if claims.job_id not in jobs:

@@ -18,27 +18,25 @@ class TokenShard(NamedTuple):
 class Plan:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
+        self.by_entry: dict[str, list[Job]] = defaultdict(list)
         # By source or mix, then by split.
         self.token_shards: dict[str, dict[str, list[TokenShard]]] = {}
-        self._by_entry: dict[str, list[Job]] = defaultdict(list)
 
     def add(self, job: Job) -> str:
-        """Add a job after the jobs it needs. A closing job comes to need all of its entry."""
-        assert job.id not in self.jobs and all(need in self.jobs for need in job.needs), job.id
-        if job.closes:
-            entry = self._by_entry[job.entry]
-            job.needs = list(dict.fromkeys([*job.needs, *(member.id for member in entry)]))
-            for member in entry:
-                member.swept_later = True
+        """Add a job after the jobs it needs. A final job comes to need all of its entry."""
+        assert job.id not in self.jobs and job.needs.keys() <= self.jobs.keys(), job.id
+        for member in self.by_entry[job.entry] if job.is_final else ():
+            job.needs[member.id] = []
+            member.has_final = True
         self.jobs[job.id] = job
-        self._by_entry[job.entry].append(job)
+        self.by_entry[job.entry].append(job)
         return job.id
 
     def share_cores(self, cores: int) -> None:
         """Give each job its share of its rule's pending work, so a lone huge file gets them all."""
         pending: Counter[str] = Counter()
         for job in self.jobs.values():
-            pending[job.rule] += job.work if job.why else 0
+            pending[job.rule] += job.work if job.reason else 0
         for job in self.jobs.values():
             share = round(cores * job.work / max(pending[job.rule], 1))
             job.threads = max(1, min(job.threads, share, cores))

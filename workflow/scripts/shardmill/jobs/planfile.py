@@ -1,46 +1,60 @@
 """The plan on disk. A job looks up its own row, so its start costs the same in any corpus."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
 
 from shardmill.errors import ShardmillError
+from shardmill.jobs.claims import TEMPORARY, write_whole
 from shardmill.jobs.job import Job
-from shardmill.paths import PLAN, wildcard
+from shardmill.jobs.receipt import Receipt
+from shardmill.paths import PLAN, UNFINISHED
 
 
 class BuildSettings(msgspec.Struct):
     skip_bad_rows: bool
     origin: str  # where the config came from
     config_digest: str
+    on_cluster: bool = False
 
 
-def write_plan(path: str, jobs: Iterable[Job], settings: BuildSettings) -> None:
+def write_draft(
+    path: str, jobs: Iterable[Job], settings: BuildSettings, receipts: list[Receipt]
+) -> None:
+    """`receipts` take the place of the stored ones when the plan is put in force."""
+    encode = msgspec.json.encode
     try:
-        _write(path, jobs, settings)
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript(
+                """
+                PRAGMA synchronous = OFF;
+                PRAGMA journal_mode = OFF;
+                CREATE TABLE settings (value BLOB);
+                CREATE TABLE receipts (receipt BLOB);
+                CREATE TABLE jobs (id TEXT PRIMARY KEY, entry TEXT, job BLOB);
+                CREATE INDEX by_entry ON jobs (entry);
+                """
+            )
+            database.execute("INSERT INTO settings VALUES (?)", [encode(settings)])
+            database.executemany("INSERT INTO receipts VALUES (?)", zip(map(encode, receipts)))
+            rows = ((job.id, job.entry, encode(job)) for job in jobs)
+            database.executemany("INSERT INTO jobs VALUES (?, ?, ?)", rows)
+            database.commit()
     except sqlite3.OperationalError as error:
         raise ShardmillError(f"cannot write the plan to {path}: {error}") from None
 
 
-def _write(path: str, jobs: Iterable[Job], settings: BuildSettings) -> None:
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript(
-            """
-            PRAGMA synchronous = OFF;
-            PRAGMA journal_mode = OFF;
-            CREATE TABLE settings (value BLOB);
-            CREATE TABLE jobs (wildcard TEXT PRIMARY KEY, id TEXT, entry TEXT, job BLOB);
-            CREATE INDEX by_entry ON jobs (entry);
-            """
-        )
-        database.execute("INSERT INTO settings VALUES (?)", [msgspec.json.encode(settings)])
-        rows = ((wildcard(job.id), job.id, job.entry, msgspec.json.encode(job)) for job in jobs)
-        database.executemany("INSERT INTO jobs VALUES (?, ?, ?, ?)", rows)
-        database.commit()
+def put_in_force(draft: str) -> None:
+    write_whole(UNFINISHED, b"")
+    shutil.copyfile(draft, PLAN + TEMPORARY)
+    os.replace(PLAN + TEMPORARY, PLAN)
+    for row in _query("SELECT receipt FROM receipts"):
+        msgspec.json.decode(row, type=Receipt).save()
 
 
 def _query(sql: str, *arguments: str) -> list[Any]:
@@ -50,8 +64,7 @@ def _query(sql: str, *arguments: str) -> list[Any]:
 
 
 def planned_job(job_id: str) -> Job:
-    """The job with this id or wildcard."""
-    rows = _query("SELECT job FROM jobs WHERE wildcard = ?", wildcard(job_id))
+    rows = _query("SELECT job FROM jobs WHERE id = ?", job_id)
     if not rows:
         raise ShardmillError(f"{job_id} is left from an earlier build, and is no longer planned.")
     return msgspec.json.decode(rows[0], type=Job)
@@ -59,9 +72,15 @@ def planned_job(job_id: str) -> Job:
 
 def planned_jobs(entry: str | None = None) -> list[Job]:
     """The jobs of one entry, or all of them, in the order in which they were planned."""
-    where = () if entry is None else (entry,)
-    rows = _query(f"SELECT job FROM jobs {'WHERE entry = ?' * len(where)} ORDER BY rowid", *where)
+    where, arguments = ("WHERE entry = ?", [entry]) if entry else ("", [])
+    rows = _query(f"SELECT job FROM jobs {where} ORDER BY rowid", *arguments)
     return [msgspec.json.decode(row, type=Job) for row in rows]
+
+
+def planned_ids() -> list[str]:
+    with suppress(sqlite3.DatabaseError):
+        return _query("SELECT id FROM jobs ORDER BY rowid")
+    return []
 
 
 def planned_settings() -> BuildSettings:
@@ -70,7 +89,4 @@ def planned_settings() -> BuildSettings:
 
 def earlier_settings() -> BuildSettings | None:
     """The settings of the last build in this folder, if there was one."""
-    try:
-        return planned_settings() if os.path.exists(PLAN) else None
-    except sqlite3.DatabaseError:
-        return None
+    return planned_settings() if planned_ids() else None

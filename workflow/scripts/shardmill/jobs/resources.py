@@ -1,7 +1,8 @@
 """What a job asks the scheduler for, and which jobs share a submission."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from shardmill.jobs.job import START_MINUTES, Job
 from shardmill.jobs.plan import Plan
@@ -20,7 +21,7 @@ MOST_ANCESTORS = 24
 def memory_mb(job: Job, attempt: int) -> int:
     """Snakemake asks again when the jobs in `needs` have run, and so have counted their rows."""
     counted = filter(None, map(find_receipt, job.needs if job.mem_per_row else ()))
-    rows: int = sum(receipt.stats["rows"] for receipt in counted)
+    rows: int = sum(receipt.stats.get("rows", 0) for receipt in counted)
     return _on_retry(job.mem_mb + rows * job.mem_per_row // 10**6, attempt)
 
 
@@ -32,8 +33,11 @@ def _on_retry(amount: int, attempt: int) -> int:
     return amount << (attempt - 1)
 
 
-def fit_to_cluster(plan: Plan, cores: int) -> None:
-    """Set threads by size, since nodes are many, and group the small jobs."""
+def fit_to_cluster(plan: Plan, cores: int, sized_by_user: Collection[str] = ()) -> None:
+    """Set threads by size, since nodes are many, and group the small jobs.
+
+    A group asks for the sum of its jobs' resources, so the rules that the user has sized get none.
+    """
     cores = min(cores, MOST_THREADS)
     by_size = [min(j.threads, cores, 1 + j.work // WORK_PER_THREAD) for j in plan.jobs.values()]
     plan.share_cores(cores)
@@ -42,14 +46,17 @@ def fit_to_cluster(plan: Plan, cores: int) -> None:
 
     groups = (group for peers in _small_peers(plan) for group in _fill(peers, cores))
     for number, group in enumerate(groups):
-        if len(group) > 1:
+        if len(group) > 1 and group[0].rule not in sized_by_user:
             for job in group:
                 job.group = f"{job.rule}-{number}"
             # Snakemake adds up the minutes of jobs that take turns, and the group starts only once.
             for job in group[1:]:
                 job.minutes = _own_minutes(job)
-    for job in plan.jobs.values():
+    for number, job in enumerate(plan.jobs.values()):
         job.mem_mb += 0 if job.group else SNAKEMAKE_MB
+        # A lone job's wildcards name the folder of its log, in a path where sbatch expands `%`.
+        if not (job.group or re.fullmatch(r"[A-Za-z0-9_./+=-]{1,200}", job.key)):
+            job.group = f"{job.rule}-alone-{number}"
 
 
 def _own_minutes(job: Job) -> int:
@@ -68,7 +75,7 @@ def _small_peers(plan: Plan) -> list[list[Job]]:
         if len(before) <= MOST_ANCESTORS:
             ancestors[job.id] = before
             depth[job.id] = 1 + max((depth[need] for need in job.needs), default=0)
-            if job.why and not job.mem_per_row and _own_minutes(job) <= GROUP_MINUTES:
+            if job.reason and not job.mem_per_row and _own_minutes(job) <= GROUP_MINUTES:
                 peers[job.rule, depth[job.id]].append(job)
     return list(peers.values())
 

@@ -1,18 +1,18 @@
 """What a step is given: its threads, earlier receipts, and files that appear only when whole."""
 
-import contextlib
 import hashlib
 import io
 import os
-import sys
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from shardmill.jobs.claims import TEMPORARY, Claims, remove_files
+from shardmill.jobs.files import FileChecker, FileRecord, file_sha256
 from shardmill.jobs.job import Job
-from shardmill.jobs.receipt import Receipt, Written, file_sha256, load_receipt
-from shardmill.paths import log_path
+from shardmill.jobs.planfile import BuildSettings
+from shardmill.jobs.receipt import Receipt, load_receipt
+from shardmill.printable import printable
 
 PROGRESS_SECONDS = 15
 
@@ -30,16 +30,18 @@ class HashedFile(io.BufferedWriter):
 
 
 class Run:
-    def __init__(self, job: Job, threads: int, skip_bad_rows: bool) -> None:
+    def __init__(self, job: Job, threads: int, settings: BuildSettings) -> None:
         self.job = job
         self.threads = threads
-        self.skip_bad_rows = skip_bad_rows
+        self.settings = settings
         self.claims = Claims(job.entry, job.id)
         # The step fills these in for the receipt.
         self.input_hashes: dict[str, str] = {}
+        self.opened: list[str] = []
         self.versions: dict[str, str] = {}
         self.notes: dict[str, Any] = {}
         self.skipped_bad_rows = False
+        self.outdates: list[str] = []  # files of other jobs that must go if one of ours changes
 
         self._staged: dict[str, str] = {}
         self._temporaries: list[str] = []
@@ -70,13 +72,8 @@ class Run:
             file.write(content)
 
     def say(self, message: str) -> None:
-        """Write to the console and to the job's log."""
-        print(message, file=sys.stderr, flush=True)
-        with (
-            contextlib.suppress(OSError),  # a full disk must not hide the message about it
-            open(log_path(self.job.id), "a", encoding="utf-8", errors="backslashreplace") as log,
-        ):
-            print(message, file=log)
+        """Write to the console. The job's stderr goes to its log."""
+        print(printable(message), flush=True)
 
     def progress(self, done: float, total: float) -> None:
         """Cheap to call often; short jobs print nothing."""
@@ -84,19 +81,28 @@ class Run:
             self._next_progress = time.monotonic() + PROGRESS_SECONDS
             self.say(f"{self.job.title}: {min(done / max(total, 1), 1):.0%}")
 
-    def finish_files(self) -> dict[str, Written]:
-        written = {}
-        for path, temporary in self._staged.items():
-            if file := self._hashed.get(path):
-                file.close()
-            sha256 = file.sha256.hexdigest() if file else file_sha256(temporary)
-            written[path] = Written(os.path.getsize(temporary), sha256)
-        return written
+    def finish_files(self) -> dict[str, str]:
+        """The SHA-256 of each, by its path."""
+        for file in self._hashed.values():
+            file.close()
+        hashes = {path: file.sha256.hexdigest() for path, file in self._hashed.items()}
+        return {p: hashes.get(p) or file_sha256(temporary) for p, temporary in self._staged.items()}
 
-    def publish(self) -> None:
+    def staged_bytes(self, path: str) -> int:
+        return os.path.getsize(self._staged[path])
+
+    def publish(self, hashes: dict[str, str], in_place: dict[str, FileRecord]) -> None:
+        """A file that is in place with the same bytes is left as it is."""
         self.claims.add(self._staged)
         for path, temporary in self._staged.items():
-            os.replace(temporary, path)
+            same = path in in_place and in_place[path].sha256 == hashes[path]
+            if not same or FileChecker().first_changed({path: in_place[path]}, are_inputs=False):
+                if self.settings.on_cluster:  # a later plan cannot tell that a node lost power
+                    with open(temporary, "rb") as file:
+                        os.fsync(file.fileno())
+                while self.outdates:
+                    remove_files([self.outdates.pop()])
+                os.replace(temporary, path)
         self.discard()
 
     def discard(self) -> None:

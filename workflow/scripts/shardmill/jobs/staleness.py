@@ -1,147 +1,137 @@
-"""Decide which jobs have to run, by comparing the plan with the receipts and the files.
+"""Decide which jobs have to start, by comparing the plan with the receipts and the files.
 
-Snakemake's own tests miss an input replaced by an older file, a deleted result that no rule
-declares, and any change of settings once `.snakemake/` is gone. So receipts decide, and Snakemake
-is told the verdict.
+Snakemake's own tests miss an input replaced by an older file, an altered result, and any change of
+settings once `.snakemake/` is gone. So receipts decide, and Snakemake is told the outcome.
 """
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 
+import msgspec
+
+from shardmill.jobs.claims import write_whole
+from shardmill.jobs.files import FileChecker, FileRecord, written_just_before
 from shardmill.jobs.job import Job
-from shardmill.jobs.receipt import (
-    Read,
-    Receipt,
-    Written,
-    file_sha256,
-    find_receipt,
-    upstream_digest,
-)
-from shardmill.paths import done_path, receipt_path
+from shardmill.jobs.receipt import Receipt, find_receipt, respelled, upstream_digest
+from shardmill.paths import HASHES
 
-# A file that was touched or copied is hashed, so that it rebuilds nothing. Planning must stay
-# quick, so past this many bytes a file is judged by its size and times.
-REHASH_BYTES = 4 << 30
-
-FORCED = "forced"
+REHASH_BYTES = 4 << 30  # that one plan spends on files that were touched or copied
+_UPSTREAM = "an earlier step may change its input"
 
 
-class _FileJudge:
-    def __init__(self, trusting: bool = True) -> None:
-        self._trusting = trusting
-        self._budget = REHASH_BYTES
-        self._hashes: dict[str, str] = {}
-
-    def _has_hash(self, path: str, record: Read | Written, if_unknown: bool) -> bool:
-        if not self._trusting:
-            return False
-        if path not in self._hashes and record.sha256 and record.bytes <= self._budget:
-            self._budget -= record.bytes
-            self._hashes[path] = file_sha256(path)
-        return self._hashes[path] == record.sha256 if path in self._hashes else if_unknown
-
-    def changed_input(self, receipt: Receipt) -> str | None:
-        for path, record in receipt.read.items():
-            status = os.stat(path)
-            same_mtime = status.st_mtime_ns == record.mtime_ns
-            untouched = same_mtime and status.st_ctime_ns == record.ctime_ns
-            if status.st_size != record.bytes or not (
-                untouched or self._has_hash(path, record, if_unknown=same_mtime)
-            ):
-                return path
-        return None
-
-    def damaged_result(self, receipt: Receipt) -> str | None:
-        finished = os.stat(receipt_path(receipt.job)).st_mtime_ns
-        for path, record in receipt.files.items():
-            try:
-                status = os.stat(path)
-            except FileNotFoundError:
-                return path
-            if status.st_size != record.bytes or not (
-                status.st_ctime_ns <= finished or self._has_hash(path, record, if_unknown=True)
-            ):
-                return path
-        return None
+def own_change(job: Job, receipt: Receipt, files: FileChecker, skip_bad_rows: bool) -> str:
+    """What may give the job another result, apart from the jobs before it."""
+    if not receipt.has_settings_of(job) or list(receipt.read) != job.reads:
+        return "its settings or its list of inputs changed"
+    if receipt.skipped_bad_rows and not skip_bad_rows:
+        return "it skipped bad rows"
+    path = files.first_changed(receipt.read | receipt.opened, are_inputs=True)
+    return path and f"{path} changed"
 
 
-def is_certainly_done(job: Job, upstream: str, skip_bad_rows: bool) -> bool:
-    """Whether a job that is about to start has nothing to do. It hashes nothing, so doubt is no.
-
-    A retry starts every job of a failed group again, and a job may outlive its Snakemake.
-    """
-    receipt = find_receipt(job.id)
-    if not receipt or job.why == FORCED or (receipt.skipped_bad_rows and not skip_bad_rows):
-        return False
-    planned = (job.settings_digest(), job.recheck, upstream)
-    judge = _FileJudge(trusting=False)
-    return (receipt.settings, receipt.recheck, receipt.upstream) == planned and not (
-        judge.changed_input(receipt) or judge.damaged_result(receipt)
-    )
+def current_receipts(jobs: Mapping[str, Job]) -> tuple[dict[str, Receipt], list[Receipt]]:
+    """The receipts in the plan's format and paths, and those of them that are not yet stored so."""
+    stored = {job_id: receipt for job_id in jobs if (receipt := find_receipt(job_id))}
+    receipts = {job_id: respelled(receipt, jobs[job_id]) for job_id, receipt in stored.items()}
+    for job_id, receipt in receipts.items():
+        job = jobs[job_id]
+        if receipt.format > 1 or receipt.is_outdated:
+            continue
+        if receipt.upstream == upstream_digest(receipt.needs, stored.get):
+            same = {"version": job.version, "needs": job.needs, "prefixes": job.prefixes}
+            upstream = upstream_digest(job.needs, stored.get)
+            receipts[job_id] = msgspec.structs.replace(receipt, format=2, upstream=upstream, **same)
+    return receipts, [
+        receipt for receipt in receipts.values() if receipt is not stored[receipt.job]
+    ]
 
 
 def mark_stale(
-    jobs: dict[str, Job], skip_bad_rows: bool, is_forced: Callable[[Job, Receipt], bool]
+    jobs: Mapping[str, Job],
+    receipts: Mapping[str, Receipt],
+    skip_bad_rows: bool,
+    is_forced: Callable[[Receipt], bool],
+    boot_ns: int,
 ) -> None:
-    """Set `why` on each job that has to run. `jobs` lists every job after those it needs."""
-    judge = _FileJudge()
-    receipts = {job_id: find_receipt(job_id) for job_id in jobs}
-    changing: set[str] = set()  # their output may differ, so every job after them runs too
+    """Set `reason` on each job that has to start. `jobs` lists every job after those it needs."""
+    files, remembered = _remembering_checker(receipts, boot_ns)
+    changing: set[str] = set()  # their output may differ, so every job after them starts too
     swept: set[str] = set()  # scratch jobs whose files are gone
     unswept: set[str] = set()  # entries with scratch files, which an interrupted build has left
 
-    def reason_for_change(job: Job, receipt: Receipt) -> str:
-        if receipt.settings != job.settings_digest():
-            return "its settings or its list of inputs changed"
-        job.earlier_notes = receipt.notes
-        if is_forced(job, receipt):
-            return FORCED
-        if receipt.skipped_bad_rows and not skip_bad_rows:
-            return "it skipped bad rows"
-        if path := judge.changed_input(receipt):
-            return f"{path} changed"
-        needed = filter(None, map(receipts.get, job.needs))
-        if not changing.isdisjoint(job.needs) or receipt.upstream != upstream_digest(needed):
-            return "an earlier step changed"
-        return ""
+    def reason_to_change(job: Job, receipt: Receipt) -> str:
+        if is_forced(receipt):
+            job.rejected_run = receipt.finished_ns
+            return "forced"
+        if receipt.is_outdated:
+            return "an upgrade changed how it works"
+        if reason := own_change(job, receipt, files, skip_bad_rows):
+            return reason
+        if receipt.upstream != upstream_digest(job.needs, receipts.get):
+            return "its input changed"
+        return "" if changing.isdisjoint(job.needs) else _UPSTREAM
 
-    for job in jobs.values():
-        receipt = receipts[job.id]
-        job.why = reason_for_change(job, receipt) if receipt else "not built yet"
-        if job.why or not receipt:
-            changing.add(job.id)
-        elif receipt.recheck != job.recheck:
-            job.why = "a library changed"
-        elif job.scratch:
-            if judge.damaged_result(receipt) or not swept.isdisjoint(job.needs):
-                swept.add(job.id)
-            elif receipt.files:
-                unswept.add(job.entry)
-        elif path := judge.damaged_result(receipt):
-            job.why = f"{path} is missing or altered"
-        elif job.closes and job.entry in unswept:
-            job.why = "scratch files are left"
-        if not job.why and not os.path.exists(done_path(job.id)):
-            job.why = "it was interrupted"
-    _mark_helpers(jobs, swept)
+    for job_id, job in jobs.items():
+        receipt = receipts.get(job_id)
+        job.reason = reason_to_change(job, receipt) if receipt else "not built yet"
+        if job.reason:
+            changing.add(job_id)
+        if not receipt:
+            continue
+        damaged = files.first_changed(receipt.files, are_inputs=False)
+        if job.is_scratch and (damaged or not swept.isdisjoint(job.needs)):
+            swept.add(job_id)
+        elif damaged:
+            job.rejected_run = receipt.finished_ns
+            if job.reason in ("", _UPSTREAM):
+                job.reason = f"{damaged} is missing or altered"
+        elif job.is_scratch and receipt.files:
+            unswept.add(job.entry)
+        if not job.reason and receipt.rerun_on != job.rerun_on:
+            job.reason = "a library or a name changed"
+        if not job.reason and job.is_final and job.entry in unswept:
+            job.reason = "scratch files are left"
+    _restore_scratch(jobs, receipts, swept)
+    # Snakemake has a job wait only for its direct needs, but later jobs read through some.
+    awaited = {n for job in jobs.values() if job.reason and not job.is_final for n in job.needs}
+    for job_id, job in jobs.items():
+        relays = job.is_final or (job_id in awaited and not (job.reason or receipts[job_id].files))
+        if relays and not job.reason and any(jobs[need].reason for need in job.needs):
+            job.reason = "an earlier step runs"
+    if files.hashed != remembered:
+        with suppress(OSError):  # a dry run needs no right to write
+            write_whole(HASHES, msgspec.json.encode((boot_ns, files.hashed)))
 
 
-def _mark_helpers(jobs: dict[str, Job], swept: set[str]) -> None:
-    """Add the sound jobs that must run for the sake of the stale ones."""
-    # Snakemake orders a job only after its direct needs. A sound job between two stale ones
-    # therefore runs too, or the later could start before the earlier has ended.
-    behind_stale: set[str] = set()
-    for job in jobs.values():
-        if any(jobs[need].why or need in behind_stale for need in job.needs):
-            behind_stale.add(job.id)
-    for job in reversed(jobs.values()):
-        if job.why and not job.closes:
-            for need in job.needs:
-                if not jobs[need].why and (need in swept or need in behind_stale):
-                    jobs[need].why = "a later step needs it"
+def _restore_scratch(
+    jobs: Mapping[str, Job], receipts: Mapping[str, Receipt], swept: set[str]
+) -> None:
+    """Have the scratch files made again that a job may have to read.
 
-    active = {job.entry for job in jobs.values() if job.why}
-    for job in jobs.values():
-        follows_work = job.entry in active or (job.rule == "manifest" and active)
-        if job.closes and follows_work and not job.why:
-            job.why = "an earlier step runs"
+    An entry's first scratch job needs all that the others need. So if they start only for the sake
+    of an earlier step, either all of them have work or none has.
+    """
+    working = {job.entry for job in jobs.values() if job.reason not in ("", _UPSTREAM)}
+    for job in reversed(list(jobs.values())):
+        for need in swept.intersection(job.needs) if job.reason and not job.is_final else ():
+            if not jobs[need].reason or jobs[need].entry in working:
+                jobs[need].reason = jobs[need].reason or "a later step needs it"
+                jobs[need].rejected_run = receipts[need].finished_ns
+
+
+def _remembering_checker(
+    receipts: Mapping[str, Receipt], boot_ns: int
+) -> tuple[FileChecker, dict[str, FileRecord]]:
+    """It knows what earlier plans hashed, and has hashed what a power cut may have spoilt."""
+    files, checked_ns = FileChecker(REHASH_BYTES), 0
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        shape = tuple[int, dict[str, FileRecord]]
+        checked_ns, files.hashed = msgspec.json.decode(Path(HASHES).read_bytes(), type=shape)
+    remembered = dict(files.hashed)
+    results = (item for receipt in receipts.values() for item in receipt.files.items())
+    for path in written_just_before(boot_ns, [i for i in results if i[1].mtime_ns > checked_ns]):
+        with suppress(FileNotFoundError):
+            files.rehash(path)
+            remembered.pop(path, None)  # so that this boot is recorded as checked
+    return files, remembered

@@ -1,26 +1,34 @@
-"""From a config to the list of jobs. Each stage's `add_jobs` extends the plan."""
+"""From a config to the list of jobs."""
 
-from importlib import import_module
-
-from shardmill import manifest
+from shardmill import stages
 from shardmill.config.model import Config
+from shardmill.fetch.listing import Listing
+from shardmill.jobs.job import Job
 from shardmill.jobs.plan import Plan
-from shardmill.stages.tokens import freeze as tokenizer
-from shardmill.stages.tokens import plan as tokens
-from shardmill.stages.tokens.sources import plan_sources
-
-# Config sections, each planned by shardmill.<section>.plan. Only those in use are imported.
-LATER_STAGES = ("mixes", "datasets", "exports")
+from shardmill.paths import MANIFEST_JOB
 
 
-def make_plan(config: Config) -> Plan:
+def sections_of(config: Config) -> set[str]:
+    return {section for section in stages.STAGES if getattr(config, section)}
+
+
+def make_plan(config: Config, listings: dict[str, Listing]) -> Plan:
     plan = Plan()
-    shards = plan_sources(plan, config)
-    if shards:
-        tokenizer.add_jobs(plan, config, shards)
-        tokens.add_jobs(plan, config, shards)
-    for section in LATER_STAGES:
-        if getattr(config, section):
-            import_module(f"shardmill.{section}.plan").add_jobs(plan, config, shards)
-    manifest.add_job(plan, config.model_dump(mode="json", by_alias=True))
+    for stage in stages.modules("plan", sections_of(config)):
+        stage.add_jobs(plan, config, listings)
+    rule, key = MANIFEST_JOB.split("/")
+    manifest = Job(
+        rule=rule,
+        key=key,
+        entry="build/manifest",
+        title="Account for the build",
+        step="shardmill.inspect.manifest:write_manifest",
+        spec=config.model_dump(mode="json", by_alias=True),
+        version=3,
+        needs={job_id: [] for job_id, job in plan.jobs.items() if not job.has_final},
+        is_final=True,
+        mem_mb=500 + len(plan.jobs) // 50,
+        minutes=10 + len(plan.jobs) // 2000,
+    )
+    plan.add(manifest)
     return plan

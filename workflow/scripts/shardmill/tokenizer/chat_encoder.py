@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from tokenizers import AddedToken, Tokenizer
 
 from shardmill.formats.documents import Documents
-from shardmill.paths import TOKENIZER
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.chat_template import guarded_tokens, pattern_of
 from shardmill.tokenizer.engines import (
@@ -26,10 +25,10 @@ from shardmill.tokenizer.probes import added_token_texts
 
 
 class ChatEncoder:
-    def __init__(self, frozen: Frozen, count_fallback: Callable[[int], None]) -> None:
-        self._frozen, self._count_fallback = frozen, count_fallback
-        self._guarded = guarded_tokens(frozen)
-        tokenizer = Tokenizer.from_file(PUBLISHED)
+    def __init__(self, folder: str, frozen: Frozen, count_fallback: Callable[[int], None]) -> None:
+        self._folder, self._frozen, self._count_fallback = folder, frozen, count_fallback
+        self._guarded = guarded_tokens(folder, frozen)
+        tokenizer = Tokenizer.from_file(f"{folder}/{PUBLISHED}")
         self._special = pattern_of(self._guarded)
         self._ids = {token["content"]: token["id"] for token in self._guarded}
         contents = {token_id: content for content, token_id in self._ids.items()}
@@ -66,7 +65,7 @@ class ChatEncoder:
             self._count_fallback(len(texts))
             return self.reference(texts)
 
-        fast = fast_engine(Path(FAST).read_bytes(), True)
+        fast = fast_engine(Path(self._folder, FAST).read_bytes(), True)
         probes = added_token_texts([token["content"] for token in self._guarded]) or ["a"]
         exact = (
             first_difference(with_fallback(fast, self.reference), self.reference, probes) is None
@@ -101,7 +100,7 @@ class ChatEncoder:
 
     @cached_property
     def _aliased(self) -> tuple[Any, dict[str, str], dict[str, int]]:
-        tokenizer = Tokenizer.from_file(f"{TOKENIZER}/{self._frozen.definition}")
+        tokenizer = Tokenizer.from_file(f"{self._folder}/{self._frozen.definition}")
         tokenizer.encode_special_tokens = True
         aliases = {t["content"]: f"\U0010fffd{secrets.token_hex(16)}" for t in self._guarded}
         tokenizer.add_tokens(

@@ -1,7 +1,6 @@
 """Render chats as transformers' `apply_chat_template` does, without its two seconds of import."""
 
 import json
-import os
 import re
 import secrets
 from functools import lru_cache, partial
@@ -13,9 +12,8 @@ import jinja2.ext
 import msgspec
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from shardmill.corpus.readers import without_surrogates
 from shardmill.errors import ShardmillError
-from shardmill.paths import TOKENIZER
+from shardmill.printable import without_surrogates
 from shardmill.tokenizer.chat import Chat, ChatError, Message
 from shardmill.tokenizer.chat_check import choose_form, in_form, outline, require_texts
 from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, Frozen, load_frozen
@@ -26,14 +24,14 @@ class _Definition(msgspec.Struct):
     added_tokens: list[dict[str, Any]] = []
 
 
-def added_tokens() -> list[dict[str, Any]]:
-    return msgspec.json.decode(Path(PUBLISHED).read_bytes(), type=_Definition).added_tokens
+def added_tokens(folder: str) -> list[dict[str, Any]]:
+    return msgspec.json.decode(Path(folder, PUBLISHED).read_bytes(), type=_Definition).added_tokens
 
 
-def guarded_tokens(frozen: Frozen) -> list[dict[str, Any]]:
+def guarded_tokens(folder: str, frozen: Frozen) -> list[dict[str, Any]]:
     """The added tokens that no document's text may turn into."""
     frame = frozen.bos_ids + frozen.eos_ids
-    return [token for token in added_tokens() if token["special"] or token["id"] in frame]
+    return [token for token in added_tokens(folder) if token["special"] or token["id"] in frame]
 
 
 def pattern_of(tokens: list[dict[str, Any]]) -> re.Pattern[str]:
@@ -42,18 +40,20 @@ def pattern_of(tokens: list[dict[str, Any]]) -> re.Pattern[str]:
 
 
 class ChatTemplate:
-    """The user's template file or, with an empty path, the frozen tokenizer's own."""
+    """The template of the tokenizer that is frozen in `folder`."""
 
-    def __init__(self, path: str) -> None:
-        frozen = load_frozen()
-        paths = (Path(TOKENIZER, name) for name in (CONFIG, TOKEN_MAP))
+    def __init__(self, folder: str) -> None:
+        frozen = load_frozen(folder)
+        paths = (Path(folder, name) for name in (CONFIG, TOKEN_MAP))
         files = {file.name: file.read_bytes() for file in paths if file.exists()}
-        self._templates = _templates(path, frozen, settings_in(files, CONFIG))
-        self._variables = _token_variables(frozen, named_tokens(files))
+        self._templates = _templates(
+            Path(folder, CHAT_TEMPLATE), frozen, settings_in(files, CONFIG)
+        )
+        self._variables = _token_variables(folder, frozen, named_tokens(files))
         self._variables |= {"documents": None, "add_generation_prompt": False}
         self._form_for = lru_cache(1024)(partial(choose_form, self._render))
 
-        self._special = pattern_of(guarded_tokens(frozen))
+        self._special = pattern_of(guarded_tokens(folder, frozen))
         self._guarding = not frozen.parse_special_tokens
         # Digits pass unchanged through a template's trimming, case changes and JSON.
         self._mark = f"1{secrets.randbits(128):040d}".replace("9", "8") + "9"
@@ -139,11 +139,11 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-def _templates(path: str, frozen: Frozen, config: dict[str, Any]) -> dict[str, jinja2.Template]:
+def _templates(file: Path, frozen: Frozen, config: dict[str, Any]) -> dict[str, jinja2.Template]:
     """The `default` template, and the one for `tool_use`. Most tokenizers have one for both."""
     names = ("default", "tool_use")
-    if path or os.path.exists(CHAT_TEMPLATE):
-        return dict.fromkeys(names, load_template(path or CHAT_TEMPLATE))
+    if file.exists():
+        return dict.fromkeys(names, load_template(str(file)))
     own = config.get("chat_template", "")
     named = {t["name"]: t["template"] for t in own} if isinstance(own, list) else {"default": own}
     if not named.get("default"):
@@ -156,9 +156,9 @@ def _templates(path: str, frozen: Frozen, config: dict[str, Any]) -> dict[str, j
     return {"tool_use": compiled["default"]} | compiled
 
 
-def _token_variables(frozen: Frozen, named: dict[str, str | None]) -> dict[str, Any]:
+def _token_variables(folder: str, frozen: Frozen, named: dict[str, str | None]) -> dict[str, Any]:
     """`eos_token` and the like. A bare tokenizer.json names none, so it gets our BOS and EOS."""
-    contents = {token["id"]: token["content"] for token in added_tokens()}
+    contents = {token["id"]: token["content"] for token in added_tokens(folder)}
     frame = {"bos_token": frozen.bos_ids, "eos_token": frozen.eos_ids}
     variables = {
         name: "".join(contents.get(token_id, "") for token_id in ids)

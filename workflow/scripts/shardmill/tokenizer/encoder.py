@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.jobs.receipt import load_receipt
@@ -38,22 +37,24 @@ def sample_of(texts: Sequence[str]) -> list[str]:
 
 
 class Encoder:
-    def __init__(self) -> None:
-        self.frozen = frozen = load_frozen()
+    def __init__(self, folder: str = TOKENIZER, may_be_fast: bool = True) -> None:
+        self._folder, self.frozen = folder, load_frozen(folder)
+        if not may_be_fast:
+            self.frozen.engine = "tokenizers"
         self.fallback_documents = 0  # those that the fast engine refused
-        self._is_fast = frozen.engine != "tokenizers"
+        self._is_fast = self.frozen.engine != "tokenizers"
         self._unchecked_tokens: dict[str, int] = {}  # by source
 
-    def encode_checked(self, texts: list[str], shard: Shard) -> Documents:
+    def encode_checked(self, texts: list[str], source: str, shard: str) -> Documents:
         """`encode`, with a spot check now and then, and at once for a source never sampled."""
-        if shard.source not in self._unchecked_tokens:
-            sampled = shard.source in load_receipt(FREEZE_JOB).notes["sampled"]
-            self._unchecked_tokens[shard.source] = 0 if sampled else SPOT_CHECK_TOKENS
-        if texts and self._unchecked_tokens[shard.source] >= SPOT_CHECK_TOKENS:
-            self.spot_check(texts, shard.origin)
-            self._unchecked_tokens[shard.source] = 0
+        if source not in self._unchecked_tokens:
+            sampled = source in load_receipt(FREEZE_JOB).notes["sampled"]
+            self._unchecked_tokens[source] = 0 if sampled else SPOT_CHECK_TOKENS
+        if texts and self._unchecked_tokens[source] >= SPOT_CHECK_TOKENS:
+            self.spot_check(texts, shard)
+            self._unchecked_tokens[source] = 0
         documents = self.encode(texts)
-        self._unchecked_tokens[shard.source] += len(documents.ids)
+        self._unchecked_tokens[source] += len(documents.ids)
         return documents
 
     def encode(self, texts: list[str]) -> Documents:
@@ -94,19 +95,19 @@ class Encoder:
 
     @cached_property
     def _fast(self) -> Engine:
-        return fast_engine(Path(FAST).read_bytes(), self.frozen.parse_special_tokens)
+        return fast_engine(Path(self._folder, FAST).read_bytes(), self.frozen.parse_special_tokens)
 
     @cached_property
     def _chats(self) -> "ChatEncoder":
         from shardmill.tokenizer.chat_encoder import ChatEncoder
 
-        return ChatEncoder(self.frozen, self._count_fallback)
+        return ChatEncoder(self._folder, self.frozen, self._count_fallback)
 
     @cached_property
     def _slow(self) -> Engine:
         from tokenizers import Tokenizer
 
-        tokenizer = Tokenizer.from_file(f"{TOKENIZER}/{self.frozen.definition}")
+        tokenizer = Tokenizer.from_file(f"{self._folder}/{self.frozen.definition}")
         return reference_engine(tokenizer, self.frozen.parse_special_tokens)
 
     def _fall_back(self, texts: list[str]) -> Documents:

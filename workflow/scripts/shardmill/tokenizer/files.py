@@ -62,7 +62,7 @@ def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import errors, model_info, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
-    from shardmill.fetch.network import may_pass, with_retries
+    from shardmill.network import may_pass, with_retries
 
     def attempt() -> Path:
         # From a busy Hub, snapshot_download turns to the cache, whose copy may be old or partial.

@@ -1,51 +1,45 @@
-"""The job that writes results/tokenizer/, after which no job needs the network for it."""
+"""The files of a frozen tokenizer, with which no job needs the network for it."""
 
 import hashlib
 import os
-from typing import Any
 
 import msgspec
-import tokenizers
 from tokenizers import Tokenizer
 
-from shardmill.corpus.read import ShardReader
-from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError
-from shardmill.jobs.run import Run
-from shardmill.paths import TOKENIZER
+from shardmill.jobs.receipt import find_receipt
 from shardmill.tokenizer import definition as edits
 from shardmill.tokenizer.agreement import Verdict, judge_fast_engine
 from shardmill.tokenizer.definition import Definition
-from shardmill.tokenizer.encoder import sample_of
 from shardmill.tokenizer.engines import reference_engine
 from shardmill.tokenizer.files import MAIN, get_published
 from shardmill.tokenizer.framing import Framing, choose_framing, special_tokens
-from shardmill.tokenizer.frozen import CHAT_TEMPLATE, FACTS, FAST, PUBLISHED, TEXT_ONLY, Frozen
+from shardmill.tokenizer.frozen import (
+    CHAT_TEMPLATE,
+    FACTS,
+    FAST,
+    FREEZE_JOB,
+    PUBLISHED,
+    TEXT_ONLY,
+    FreezeSpec,
+    Frozen,
+)
 from shardmill.tokenizer.settings import CONFIG, named_tokens, read_template, settings_in
-from shardmill.tokenizer.spec import FreezeSpec
 
 
-def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
-    # A deleted file comes back from the same commit, even if the branch has moved on.
-    revision = run.job.earlier_notes.get("commit") or spec.revision
-    samples = _sample_sources(msgspec.convert(run.job.hints["sample"], list[Shard]))
-    frozen, files = frozen_files(spec, revision, [t for texts in samples.values() for t in texts])
-    for path, content in files.items():
-        run.write(path, content)
-    run.notes = {"commit": frozen.commit, "sampled": list(samples)}
-    run.versions = {"tokenizers": tokenizers.__version__}
-    if FAST in files:
-        run.versions["fastokens"] = run.job.hints["fastokens"]
-    return msgspec.structs.asdict(frozen)
+def pinned_revision(job_id: str, name: str, revision: str | None) -> str | None:
+    """The commit that this revision meant when it was first frozen, though its branch moves on."""
+    receipt = find_receipt(job_id)
+    same = receipt and (receipt.spec["name"], receipt.spec["revision"]) == (name, revision)
+    return (receipt and same and receipt.notes["commit"]) or revision
 
 
-def frozen_files(
-    spec: FreezeSpec, revision: str | None, sample: list[str]
-) -> tuple[Frozen, dict[str, bytes]]:
-    """The facts, and the content of each file by its path. The engines are compared on `sample`."""
+def frozen_files(spec: FreezeSpec, sample: list[str]) -> tuple[Frozen, dict[str, bytes]]:
+    """The facts, and the content of each file by its name. The engines are compared on `sample`."""
+    revision = pinned_revision(FREEZE_JOB, spec.name, spec.revision)
     files, commit = get_published(spec.name, revision, spec.trust_remote_code)
     files[MAIN], definition, tokenizer = load_whole(spec.name, files[MAIN])
-    made = {f"{TOKENIZER}/{name}": content for name, content in files.items()}
+    made = dict(files)
 
     framing = choose_framing(tokenizer, files, spec.bos, spec.eos)
     frame_ids = framing.bos_ids + framing.eos_ids
@@ -74,7 +68,7 @@ def frozen_files(
         dtype="uint16" if vocab_size <= 1 << 16 else "int32",
         **framing._asdict(),
         parse_special_tokens=spec.parse_special_tokens,
-        definition=os.path.basename(PUBLISHED if used is definition else TEXT_ONLY),
+        definition=PUBLISHED if used is definition else TEXT_ONLY,
         engine="fastokens" if verdict.fast_definition else "tokenizers",
         engine_reason=verdict.reason,
     )
@@ -104,7 +98,7 @@ def _for_transformers(
         if len(ids) == 1 and name not in named_tokens(files)
     }
     if unnamed:
-        made[f"{TOKENIZER}/{CONFIG}"] = msgspec.json.encode(settings_in(files, CONFIG) | unnamed)
+        made[CONFIG] = msgspec.json.encode(settings_in(files, CONFIG) | unnamed)
     return made
 
 
@@ -125,15 +119,3 @@ def _text_only(definition: Definition, tokenizer: Tokenizer, frame_ids: list[int
         and token_id in tokenizer.encode(f"{token} a{token}", add_special_tokens=False).ids
     ]
     return edits.without_pieces(edits.with_special(definition, framing), spelled)
-
-
-def _sample_sources(shards: list[Shard]) -> dict[str, list[str]]:
-    samples = {}
-    for shard in shards:
-        try:
-            batch = next(iter(ShardReader(shard, on_bad_row=lambda _: None)), None)
-        except ShardmillError:  # the shard's own job reports it
-            continue
-        if batch and any(batch.texts):
-            samples[shard.source] = sample_of([text for text in batch.texts if text])
-    return samples

@@ -1,19 +1,30 @@
-"""The facts that jobs need about the frozen tokenizer."""
+"""The settings that decide the frozen tokenizer, and the facts that jobs need about it."""
 
 from pathlib import Path
 
 import msgspec
 
-from shardmill.paths import TOKENIZER
-
 FREEZE_JOB = "freeze/tokenizer"
-FACTS = f"{TOKENIZER}/shardmill.json"
-PUBLISHED = f"{TOKENIZER}/tokenizer.json"
-CHAT_TEMPLATE = f"{TOKENIZER}/chat_template.jinja"
+
+# The files of a frozen tokenizer's folder.
+FACTS = "shardmill.json"
+PUBLISHED = "tokenizer.json"
+CHAT_TEMPLATE = "chat_template.jinja"
 # Derived from the published file, where needed: for text in which special tokens stay text,
 # and for the fast engine.
-TEXT_ONLY = f"{TOKENIZER}/shardmill-text.json"
-FAST = f"{TOKENIZER}/shardmill-fast.json"
+TEXT_ONLY = "shardmill-text.json"
+FAST = "shardmill-fast.json"
+
+
+class FreezeSpec(msgspec.Struct, omit_defaults=True):
+    name: str
+    revision: str | None
+    bos: bool | str
+    eos: bool | str
+    parse_special_tokens: bool
+    engine: str
+    trust_remote_code: bool
+    chat_template: str | None = None  # the user's file
 
 
 class Frozen(msgspec.Struct, kw_only=True):
@@ -31,5 +42,5 @@ class Frozen(msgspec.Struct, kw_only=True):
     engine_reason: str
 
 
-def load_frozen() -> Frozen:
-    return msgspec.json.decode(Path(FACTS).read_bytes(), type=Frozen)
+def load_frozen(folder: str) -> Frozen:
+    return msgspec.json.decode(Path(folder, FACTS).read_bytes(), type=Frozen)

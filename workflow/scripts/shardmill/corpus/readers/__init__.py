@@ -119,15 +119,6 @@ def decode(raw: bytes) -> str | Bad:
         return Bad(f"invalid UTF-8 at byte {error.start + 1:,} (save the file as UTF-8)")
 
 
-def without_surrogates(text: str) -> tuple[str, bool]:
-    """The text with U+FFFD for each lone surrogate, and whether there was one."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return re.sub("[\ud800-\udfff]", "\ufffd", text), True
-    return text, False
-
-
 def _field_names(record: dict[str, Any]) -> list[str]:
     names = []
     for key, value in record.items():

@@ -41,13 +41,17 @@ def read(file: io.BufferedReader, source: FileRange) -> Iterator[Rows]:
     values: list[Any] = []
     lines: list[int] = []
     size = 0
-    for row, line, length in _Window(file, rest, first_line).rows():
-        values.append(value_of(row, source))
-        lines.append(line)
-        size += length + 32
-        if size >= BATCH_BYTES:
-            yield Rows(values, lines.__getitem__)
-            values, lines, size = [], [], 0
+    try:
+        for row, line, length in _Window(file, rest, first_line).rows():
+            values.append(value_of(row, source))
+            lines.append(line)
+            size += length + 32
+            if size >= BATCH_BYTES:
+                yield Rows(values, lines.__getitem__)
+                values, lines, size = [], [], 0
+    except Exception:
+        yield Rows(values, lines.__getitem__)  # faults are reported in the file's order
+        raise
     yield Rows(values, lines.__getitem__)
 
 

@@ -43,3 +43,16 @@ def _batches(parquet: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordB
             rows = min(_MOST_ROWS, 2 * rows, 1 + len(batch) * BATCH_BYTES // (size + 1))
             parquet.reader.set_batch_size(rows)
             yield batch
+
+
+def largest_page(path: str) -> int:
+    """About how many bytes it takes unpacked. Writers end a page only after so many rows."""
+    footer, largest = pq.read_metadata(path), 0
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            share = min(1024 / max(group.num_rows, 1), 1)
+            if chunk.has_dictionary_page:
+                stored = chunk.data_page_offset - chunk.dictionary_page_offset
+                share = max(share, stored / max(chunk.total_compressed_size, 1))
+            largest = max(largest, int(share * chunk.total_uncompressed_size))
+    return largest

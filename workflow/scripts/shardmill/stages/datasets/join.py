@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,7 +11,7 @@ from shardmill.formats.dataset_files import FileLabel
 from shardmill.formats.token_shard import read_index
 from shardmill.jobs.run import Run
 from shardmill.stages.datasets.kept import count_kept, kept_lengths
-from shardmill.stages.datasets.output import Output, as_stats
+from shardmill.stages.datasets.output import Output
 from shardmill.stages.datasets.spec import (
     Counts,
     Cut,
@@ -26,7 +25,7 @@ from shardmill.stages.datasets.spec import (
 )
 
 
-def cut_files(spec: ShardsSpec, run: Run) -> dict[str, Any]:
+def cut_files(spec: ShardsSpec, run: Run) -> Stats:
     """Reads only indexes."""
     counts = []
     for done, shard in enumerate(spec.inputs):
@@ -36,10 +35,10 @@ def cut_files(spec: ShardsSpec, run: Run) -> dict[str, Any]:
     for split in dict.fromkeys(shard.split for shard in counts):
         cuts += _cuts([s for s in counts if s.split == split and s.tokens], spec.dataset)
     dtype = read_index(f"{cuts[0].spans[0].prefix}.idx").dtype if cuts else ""
-    return as_stats(Stats(counts=counts, cuts=cuts, dtype=dtype))
+    return Stats(counts=counts, cuts=cuts, dtype=dtype)
 
 
-def join(spec: JoinSpec, run: Run) -> dict[str, Any]:
+def join(spec: JoinSpec, run: Run) -> Stats:
     (receipt,) = run.needed()
     layout = msgspec.convert(receipt.stats, Stats)
     cuts = layout.cuts[spec.job :: spec.jobs]

@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any
-
-import msgspec
 
 from shardmill.formats.catalog import FORMATS, format_module
 from shardmill.formats.dataset_files import Folder
 from shardmill.formats.documents import Documents
-from shardmill.jobs.claims import remove_files
 from shardmill.jobs.run import Run
 from shardmill.stages.datasets.kept import read_span
 from shardmill.stages.datasets.spec import Dataset, Stats, TokenRange
@@ -34,14 +30,10 @@ class Output:
                 self._run.progress(self._tokens_read, self._total_tokens)
                 yield documents
 
-    def finish(self, stats: Stats) -> dict[str, Any]:
+    def finish(self, stats: Stats) -> Stats:
         if library := FORMATS[self._dataset.format].library:
             self._run.versions[library] = version(library)
         if index := getattr(self.module, "INDEX", None):
             # Or a build that stops here would leave a folder that opens, half old and half new.
-            remove_files(f"{self._dataset.folder(part.split)}/{index}" for part in stats.parts)
-        return as_stats(stats)
-
-
-def as_stats(stats: Stats) -> dict[str, Any]:
-    return dict(msgspec.to_builtins(stats))
+            self._run.outdates = [f"{self._dataset.folder(p.split)}/{index}" for p in stats.parts]
+        return stats

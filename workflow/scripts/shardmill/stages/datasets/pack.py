@@ -1,7 +1,5 @@
 """The jobs of packed formats: each shard's whole blocks, and the blocks that the tails make."""
 
-from typing import Any
-
 from shardmill.formats.catalog import FORMATS
 from shardmill.jobs.job import digest
 from shardmill.jobs.run import Run
@@ -20,7 +18,7 @@ from shardmill.stages.datasets.spec import (
 POOLED_PART = 0
 
 
-def pack(spec: ShardsSpec, run: Run) -> dict[str, Any]:
+def pack(spec: ShardsSpec, run: Run) -> Stats:
     parts = {}
     for shard in spec.inputs:
         counts = count_kept(shard, spec.dataset)
@@ -31,7 +29,7 @@ def pack(spec: ShardsSpec, run: Run) -> dict[str, Any]:
     return _write(parts, [], spec.dataset, run)
 
 
-def pack_tails(spec: ShardsSpec, run: Run) -> dict[str, Any]:
+def pack_tails(spec: ShardsSpec, run: Run) -> Stats:
     """The tails are read from the token shards one by one, so they never pile up in memory."""
     counts = [count_kept(shard, spec.dataset) for shard in spec.inputs]
     parts = {}
@@ -58,7 +56,7 @@ def _tails(shards: list[Counts], dataset: Dataset) -> list[TokenRange]:
 
 def _write(
     parts: dict[tuple[str, int], list[TokenRange]], counts: list[Counts], dataset: Dataset, run: Run
-) -> dict[str, Any]:
+) -> Stats:
     assert dataset.context_length
     output = Output(dataset, run, sum(map(span_tokens, parts.values())))
     settings = {key: getattr(dataset, key) for key in FORMATS[dataset.format].keys}

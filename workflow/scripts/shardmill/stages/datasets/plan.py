@@ -8,23 +8,22 @@ import msgspec
 
 from shardmill.config.datasets import DatasetConfig
 from shardmill.config.model import Config
-from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError, some
+from shardmill.fetch.listing import Listing
 from shardmill.formats.catalog import FORMATS
-from shardmill.jobs.job import Job
+from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan
-from shardmill.stages.datasets.sharing import share_jobs
 from shardmill.stages.datasets.spec import Dataset, IndexSpec, Input, JoinSpec, ShardsSpec
+from shardmill.stages.tokens.plan import COPY_BYTES_PER_MINUTE
 
-TEXT_BYTES_PER_MINUTE = 1 << 30  # a copy on a slow shared disk
 TEXT_BYTES_PER_JOIN = 512 << 20
 MOST_JOINS = 256  # each reads the list of all the files
 _STEP_MODULES = {"pack": "pack", "pack_tails": "pack", "cut_files": "join", "join": "join"}
 
 
-def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
+def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     for name, settings in config.datasets.items():
-        sources = _sources(name, settings, config)
+        sources = sources_of(name, settings, config)
         values = settings.model_dump() | {"name": name}
         jobs = _DatasetJobs(plan, msgspec.convert(values, Dataset), sources)
         if FORMATS[settings.format].packed:
@@ -34,7 +33,7 @@ def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None
         jobs.add_index(settings.weights)
 
 
-def _sources(name: str, settings: DatasetConfig, config: Config) -> list[str]:
+def sources_of(name: str, settings: DatasetConfig, config: Config) -> list[str]:
     tokenized = [source for source in sorted(config.sources) if config.sources[source].tokenize]
     choices = f"Choose from: {some([*tokenized, *config.mixes]) or 'nothing yet'}."
     sources = settings.from_ or tokenized
@@ -99,18 +98,11 @@ class _DatasetJobs:
         by_key: dict[str, list[Input]] = defaultdict(list)
         for shard in self._inputs:
             by_key[shard.key].append(shard)
-        groups = [[key] for key in by_key]
-        library_mb = 500
-        if self._format.slow_import:
-            library_mb = 1000  # torch, with room for a CUDA build
-            groups = share_jobs(dataset, {key: self._size(by_key[key]) for key in by_key})
         # The writer holds three copies of a chunk, and an object for each of its blocks.
         chunk_bytes = (dataset.blocks_per_chunk or 0) * (4 * (dataset.context_length or 0) + 200)
-        mem_mb = library_mb + 3 * chunk_bytes // 10**6
-        for first, *others in groups:
-            inputs = [shard for key in (first, *others) for shard in by_key[key]]
-            title = f"Pack {first}" + f" and {len(others):,} more" * bool(others)
-            self._add_reader("pack", f"/{first}", title, inputs, self._size(inputs), mem_mb)
+        mem_mb = self._format.library_mb + 3 * chunk_bytes // 10**6
+        for key, inputs in by_key.items():
+            self._add_reader("pack", f"/{key}", f"Pack {key}", inputs, self._size(inputs), mem_mb)
         tails = len(self._inputs) * (dataset.context_length or 0) * TEXT_BYTES_PER_TOKEN
         work = min(tails, self._size(self._inputs)) + self._size(self._inputs) // 100
         self._add_reader("pack_tails", "", "Pack the tails", self._inputs, work, mem_mb)
@@ -126,15 +118,15 @@ class _DatasetJobs:
             # An estimate, since no token is counted yet. It decides who writes a file, not what.
             jobs = min(max(1, size // max(file_bytes, TEXT_BYTES_PER_JOIN)), MOST_JOINS)
             for job in range(jobs):
-                title = f"Join {stream}" + f" ({job + 1} of {jobs})" * (jobs > 1)
+                title = f"Join {stream}" + (f" ({job + 1} of {jobs})" if jobs > 1 else "")
                 spec = JoinSpec(self._dataset, job, jobs)
-                self._add("join", f"/{stream}/{job}", title, spec, size // jobs, needs=[cut])
+                self._add("join", f"/{stream}/{job}", title, spec, size // jobs, needs={cut: []})
 
     def add_index(self, weights: dict[str, float] | None) -> None:
         offered = (split for source in self._sources for split in self._plan.token_shards[source])
         spec = IndexSpec(self._dataset, self._sources, list(dict.fromkeys(offered)), weights)
         mem_mb = 500 + len(self._inputs) // 50
-        self._add("index_dataset", "", "List the files", spec, 0, closes=True, mem_mb=mem_mb)
+        self._add("index_dataset", "", "List the files", spec, 0, is_final=True, mem_mb=mem_mb)
 
     def _size(self, inputs: list[Input]) -> int:
         return sum(self._text_bytes[shard.prefix] for shard in inputs)
@@ -142,7 +134,9 @@ class _DatasetJobs:
     def _add_reader(
         self, rule: str, key: str, title: str, inputs: list[Input], work: int, mem_mb: int
     ) -> str:
-        needs = list(dict.fromkeys(shard.job for shard in inputs))
+        needs = Needs()
+        for shard in inputs:
+            needs.setdefault(shard.job, []).extend([f"{shard.prefix}.bin", f"{shard.prefix}.idx"])
         spec, mem_mb = ShardsSpec(self._dataset, inputs), mem_mb + len(inputs) // 200
         return self._add(rule, key, title, spec, work, needs=needs, mem_mb=mem_mb)
 
@@ -153,12 +147,11 @@ class _DatasetJobs:
             key=name + key,
             entry=f"datasets/{name}",
             title=f"{title} for {name}",
-            step=f"shardmill.stages.datasets.{_STEP_MODULES.get(rule, 'index')}:{rule}",
+            step=f"shardmill.stages.datasets.{_STEP_MODULES.get(rule, 'ledger')}:{rule}",
             spec=spec,
-            version=1,
-            recheck=self._library,  # one index describes all parts, so one release writes them
+            rerun_on=self._library,  # one index describes all parts, so one release writes them
             work=work,
-            minutes=10 + work // TEXT_BYTES_PER_MINUTE,
+            minutes=10 + work // COPY_BYTES_PER_MINUTE,
             **fields,
         )
         return self._plan.add(job)

@@ -16,7 +16,7 @@ from shardmill.stages.exports.decoder import Table, Tables, decode_exactly, esca
 from shardmill.stages.exports.spec import DecoderSpec, tables_path, tokenizer_path
 from shardmill.tokenizer.definition import Definition
 from shardmill.tokenizer.files import MAIN, get_published
-from shardmill.tokenizer.freeze import load_whole
+from shardmill.tokenizer.freeze import load_whole, pinned_revision
 
 # The decoders under which a token's text depends only on whether it comes first, and on whether its
 # bytes join their neighbours' into UTF-8. No sample could show that of, say, a Replace after Fuse.
@@ -31,7 +31,7 @@ _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
 
 
 def freeze_decoder(spec: DecoderSpec, run: Run) -> dict[str, Any]:
-    revision = run.job.earlier_notes.get("commit") or spec.revision
+    revision = pinned_revision(run.job.id, spec.name, spec.revision)
     files, commit = get_published(spec.name, revision, spec.trust_remote_code)
     content, definition, tokenizer = load_whole(spec.name, files[MAIN])
     tables, reason = make_tables(spec.name, definition, tokenizer)

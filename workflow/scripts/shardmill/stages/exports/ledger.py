@@ -3,29 +3,50 @@
 import os
 from typing import Any
 
-from shardmill.errors import ShardmillError
+import msgspec
+
+from shardmill.jobs.built import Built, UnbalancedError
+from shardmill.jobs.receipt import Receipt
 from shardmill.jobs.run import Run
+from shardmill.printable import format_table
 from shardmill.stages.exports.spec import ExportSpec
-from shardmill.table import format_table
 
 
 def close_export(spec: ExportSpec, run: Run) -> dict[str, Any]:
+    _export(spec, list(run.needed()))
+    return {}
+
+
+def ledgers(built: Built) -> dict[str, Any]:
+    exports = {}
+    for final in built.of_rule("close_export"):
+        receipts = [built.receipts[need] for need in final.needs]
+        exports[final.key] = _export(msgspec.convert(final.spec, ExportSpec), receipts)
+    return {"exports": exports}
+
+
+def summary(manifest: dict[str, Any]) -> list[str]:
+    rows = [
+        [name, f"{own['steps'][0]}-{own['steps'][1] - 1}", own["files"], own["rows"], own["tokens"]]
+        for name, own in manifest["exports"].items()
+    ]
+    return [format_table(["export", "steps", "files", "rows", "tokens"], rows)]
+
+
+def _export(spec: ExportSpec, receipts: list[Receipt]) -> dict[str, Any]:
     export = spec.export
-    tokenizer, *jobs = (receipt.stats for receipt in run.needed())
+    tokenizer, *jobs = (receipt.stats for receipt in receipts)
     files = {path: part for stats in jobs for path, part in stats["files"].items()}
     rows_in_data, dtype = jobs[0]["rows_in_data"], jobs[0]["dtype"]
     wanted = export.files(spec.steps, rows_in_data)
     for steps in wanted:
         path = export.path(steps[0])
         if not _balances(files.get(path), export.row_range(steps, rows_in_data), dtype):
-            raise ShardmillError(
-                f"the counts of {path} do not balance. Run again with `--forcerun export`, and "
-                "report it if that does not help."
-            )
+            raise UnbalancedError(path, (receipt.job for receipt in receipts[1:]))
 
     first, stop = wanted[0][0], wanted[-1][1]
     rows, tokens = (sum(part[count] for part in files.values()) for count in ("rows", "tokens"))
-    ledger = {
+    return {
         "tokenizer": tokenizer,
         "dtype": dtype,
         "steps": [first, stop],
@@ -35,11 +56,6 @@ def close_export(spec: ExportSpec, run: Run) -> dict[str, Any]:
         "tokens": tokens,
         "parts": {os.path.basename(path): part for path, part in files.items()},
     }
-    summary = format_table(
-        ["export", "steps", "files", "rows", "tokens"],
-        [[export.name, f"{first}-{stop - 1}", len(files), rows, tokens]],
-    )
-    return {"ledger": ledger, "summary": summary}
 
 
 def _balances(part: dict[str, Any] | None, rows: tuple[int, int], dtype: str) -> bool:

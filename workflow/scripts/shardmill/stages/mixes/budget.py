@@ -11,12 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.corpus.verdicts import TRAIN, VAL
 from shardmill.errors import ShardmillError
 from shardmill.formats.token_shard import read_index
 from shardmill.jobs.run import Run
-from shardmill.stages.mixes.picks import chunks, numbered_chunks, read_fates, shuffled, write_picks
+from shardmill.stages.mixes.picks import (
+    chunks,
+    numbered_chunks,
+    read_verdicts,
+    shuffled,
+    write_picks,
+)
 from shardmill.stages.mixes.spec import BudgetSpec, Member, Weight
-from shardmill.stages.tokens.spec import TRAIN, VAL, token_prefix
 
 
 class _Draw(NamedTuple):
@@ -34,7 +40,8 @@ def select_budget(spec: BudgetSpec, run: Run) -> dict[str, Any]:
         name: sum(counts[member.job]["train"]["tokens"] for member in own)
         for name, own in members.items()
     }
-    _require_enough(spec, available)
+    if problem := shortfall(spec, available):
+        raise ShardmillError(problem)
 
     draws = {w.name: _draw(spec, w, members[w.name], available[w.name]) for w in spec.weights}
     train = sum(d.epochs * len(d.once_more) + int(d.once_more.sum()) for d in draws.values())
@@ -47,15 +54,15 @@ def select_budget(spec: BudgetSpec, run: Run) -> dict[str, Any]:
         unseen = {name: draw.once_more for name, draw in draws.items()}
         for number, member in enumerate(spec.members):
             name = weight_of[member.label]
-            for first, fates in numbered_chunks(read_fates(member), draws[name].epochs + 1):
-                copies = (fates == VAL).astype(np.int64)
-                own, unseen[name] = np.split(unseen[name], [np.count_nonzero(fates == TRAIN)])
-                copies[fates == TRAIN] = own + draws[name].epochs
-                rows = np.repeat(np.arange(len(fates)), copies)
+            for first, verdicts in numbered_chunks(read_verdicts(member), draws[name].epochs + 1):
+                copies = (verdicts == VAL).astype(np.int64)
+                own, unseen[name] = np.split(unseen[name], [np.count_nonzero(verdicts == TRAIN)])
+                copies[verdicts == TRAIN] = own + draws[name].epochs
+                rows = np.repeat(np.arange(len(verdicts)), copies)
                 positions = np.empty(len(rows), np.int64)
-                for fate in free:
-                    wanted = fates[rows] == fate
-                    positions[wanted], free[fate] = np.split(free[fate], [wanted.sum()])
+                for verdict in free:
+                    wanted = verdicts[rows] == verdict
+                    positions[wanted], free[verdict] = np.split(free[verdict], [wanted.sum()])
                 yield number, first + rows, positions
 
     write_picks(spec.mix, len(spec.members), picks(), run)
@@ -71,19 +78,21 @@ def largest_budget(spec: BudgetSpec, available: dict[str, int]) -> tuple[int, st
     return int(tokens * (1 + 1e-15)), scarce
 
 
-def _require_enough(spec: BudgetSpec, available: dict[str, int]) -> None:
+def shortfall(spec: BudgetSpec, available: dict[str, int]) -> str:
+    """What to tell the user, if the budget cannot be met."""
     largest, scarce = largest_budget(spec, available)
-    if spec.tokens > largest:
-        raise ShardmillError(
-            f"mixes.{spec.mix}: a budget of {spec.tokens:,} tokens cannot be met. {scarce} has "
-            f"{available[scarce]:,} training tokens, so with these weights and `max_epochs: "
-            f"{spec.max_epochs:g}` the largest is `tokens: {largest}`. Lower the budget or that "
-            "source's weight, or raise `max_epochs`."
-        )
+    if spec.tokens <= largest:
+        return ""
+    return (
+        f"mixes.{spec.mix}: a budget of {spec.tokens:,} tokens cannot be met. {scarce} has "
+        f"{available[scarce]:,} training tokens, so with these weights and `max_epochs: "
+        f"{spec.max_epochs:g}` the largest is `tokens: {largest}`. Lower the budget or that "
+        "source's weight, or raise `max_epochs`."
+    )
 
 
 def _draw(spec: BudgetSpec, weight: Weight, members: list[Member], available: int) -> _Draw:
-    indexes = (read_index(f"{token_prefix('train', m.shard.key)}.idx") for m in members)
+    indexes = (read_index(f"{m.token_prefix('train')}.idx") for m in members)
     lengths = np.concatenate([index.lengths().astype(np.int32) for index in indexes])
     epochs, wanted = divmod(round(spec.tokens * weight.share), max(available, 1))
     once_more = np.zeros(len(lengths), bool)

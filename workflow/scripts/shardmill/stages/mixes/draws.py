@@ -6,17 +6,18 @@ from shardmill.config.mixes import MixConfig
 from shardmill.config.model import Config
 from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError, some
+from shardmill.fetch.listing import Listing
 from shardmill.stages.mixes.spec import BudgetSpec, Label, Member, Slice, SliceSpec, Weight
 
 
 class Draws:
-    def __init__(self, name: str, config: Config, shards: dict[str, list[Shard]]) -> None:
+    def __init__(self, name: str, config: Config, listings: dict[str, Listing]) -> None:
         self._name, self._config = name, config
         self._labels: dict[Label, int] = {}
         self._members: list[Member] = []
-        self._subsets: dict[str, dict[str, list[Shard]]] = {s: defaultdict(list) for s in shards}
-        for source, listed in shards.items():
-            for shard in listed:
+        self._subsets: dict[str, dict[str, list[Shard]]] = {s: defaultdict(list) for s in listings}
+        for source, listing in listings.items():
+            for shard in listing.shards:
                 self._subsets[source][shard.subset].append(shard)
 
     def spec(self) -> SliceSpec | BudgetSpec:
@@ -78,11 +79,11 @@ class Draws:
                 f"{source} has no subset `{subset}`; {unnamed if '' in subsets else known}"
             )
         names = sorted(subsets) if subset == "*" else [subset]
-        tokenized = self._config.sources[source].tokenize
+        rule = "tokenize" if self._config.sources[source].tokenize else "count_rows"
         for name in names:
             if (source, name) not in self._labels:
                 label = self._labels[source, name] = len(self._labels)
-                self._members += [Member(shard, label, tokenized) for shard in subsets[name]]
+                self._members += [Member(label, f"{rule}/{shard.key}") for shard in subsets[name]]
         return [self._labels[source, name] for name in names]
 
     def _error(self, problem: str) -> ShardmillError:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.corpus.read import ShardReader
+from shardmill.corpus.rows import KeptRows
+from shardmill.corpus.verdicts import SPLITS
 from shardmill.errors import ShardmillError
 from shardmill.formats.token_shard import read_index
 from shardmill.jobs.receipt import load_receipt
@@ -16,7 +17,7 @@ from shardmill.overlap import ahead
 from shardmill.stages.mixes.picks import Picks
 from shardmill.stages.mixes.runs import ENTRY, WINDOW_BYTES, Records
 from shardmill.stages.mixes.spec import Member
-from shardmill.stages.tokens.spec import SPLITS, token_prefix
+from shardmill.stages.tokens.judged import Judged
 from shardmill.tokenizer.encoder import Encoder
 
 _BLOCK_ROWS = 1 << 15
@@ -53,18 +54,17 @@ Chosen = tuple[range, Array, list[str] | None]
 
 
 def _row_blocks(member: Member, _: int) -> Iterator[Block]:
-    rows = range(os.path.getsize(member.fates))
+    rows = range(os.path.getsize(member.verdicts))
     return ((rows[start : start + _BLOCK_ROWS], None) for start in rows[::_BLOCK_ROWS])
 
 
 def _text_blocks(member: Member, threads: int) -> Iterator[Block]:
-    # The job that counted these rows has dealt with the bad ones.
-    reader, counted = ShardReader(member.shard, lambda _: None, threads), load_receipt(member.job)
-    for batch in reader:
-        yield range(batch.first_row, batch.first_row + len(batch.texts)), batch.texts
-    before = counted.read.get(member.shard.path)
-    if reader.rows != counted.stats["rows"] or (before and before.sha256 != reader.sha256):
-        raise ShardmillError(f"{member.shard.origin} changed during the build. Run again.")
+    shard = Judged(load_receipt(member.job))
+    rows = KeptRows(shard.spec, threads=threads, stored=member.verdicts)
+    for batch in rows:
+        yield range(batch.position, batch.position + len(batch.texts)), batch.texts
+    if rows.stats()["ranges"] != shard.stats["ranges"]:
+        raise ShardmillError(f"the input of {member.job} changed during the build. Run again.")
 
 
 def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
@@ -76,7 +76,7 @@ def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
 def _encoded(member: Member, chosen: Iterator[Chosen], encoder: Encoder) -> Iterator[Extract]:
     for _, some, texts in chosen:
         if texts:
-            documents = encoder.encode_checked(texts, member.shard)
+            documents = encoder.encode_checked(texts, member.job.split("/")[1], member.job)
             ids = documents.ids.tobytes()
             edges = [0, *(np.cumsum(documents.lengths) * documents.ids.itemsize).tolist()]
             yield some, texts, [ids[a:b] for a, b in zip(edges, edges[1:], strict=False)]
@@ -84,27 +84,29 @@ def _encoded(member: Member, chosen: Iterator[Chosen], encoder: Encoder) -> Iter
 
 def _stored(member: Member, chosen: Iterator[Chosen]) -> Iterator[Extract]:
     """Look the rows up in the shard's train and val token files."""
-    prefixes = [token_prefix(split, member.shard.key) for split in SPLITS]
+    prefixes = [member.token_prefix(split) for split in SPLITS]
     indexes = [read_index(f"{prefix}.idx") for prefix in prefixes]
     passed = [0] * len(SPLITS)
     with ExitStack() as stack:
-        read_fates: Callable[[int], bytes] = stack.enter_context(open(member.fates, "rb")).read
+        read_verdicts: Callable[[int], bytes] = stack.enter_context(
+            open(member.verdicts, "rb")
+        ).read
         files = [stack.enter_context(open(f"{prefix}.bin", "rb")).fileno() for prefix in prefixes]
         for rows, some, texts in chosen:
-            fates = np.frombuffer(read_fates(len(rows)), np.uint8)
-            places = np.zeros((len(fates), 3), np.int64)  # os.pread's arguments for each row
-            for fate, index in enumerate(indexes):
-                own = fates == fate
-                start, passed[fate] = passed[fate], passed[fate] + int(own.sum())
-                places[own, 0] = files[fate]
-                places[own, 1] = index.lengths(start, passed[fate]) * np.dtype(index.dtype).itemsize
-                places[own, 2] = index.byte_offsets(start, passed[fate])
+            verdicts = np.frombuffer(read_verdicts(len(rows)), np.uint8)
+            places = np.zeros((len(verdicts), 3), np.int64)  # os.pread's arguments for each row
+            for verdict, index in enumerate(indexes):
+                own = verdicts == verdict
+                start, passed[verdict] = passed[verdict], passed[verdict] + int(own.sum())
+                places[own, 0] = files[verdict]
+                places[own, 1] = (
+                    index.lengths(start, passed[verdict]) * np.dtype(index.dtype).itemsize
+                )
+                places[own, 2] = index.byte_offsets(start, passed[verdict])
             places = places[some["row"] - rows.start]
             cuts = np.flatnonzero(np.diff(np.cumsum(places[:, 1]) // (WINDOW_BYTES // 8))) + 1
             for a, b in zip([0, *cuts], [*cuts, len(some)], strict=True):
                 bodies = list(map(os.pread, *places[a:b].T.tolist()))
                 if sum(map(len, bodies)) != places[a:b, 1].sum():
-                    raise ShardmillError(
-                        f"the tokens of {member.shard.key} are cut short. Run again."
-                    )
+                    raise ShardmillError(f"the tokens of {member.job} are cut short. Run again.")
                 yield some[a:b], texts and texts[a:b], bodies

@@ -13,6 +13,7 @@ from shardmill.jobs.run import Run
 from shardmill.overlap import ahead
 from shardmill.stages.mixes.runs import merge
 from shardmill.stages.mixes.spec import (
+    ORIGIN,
     GatherSpec,
     origins_path,
     parquet_path,
@@ -20,9 +21,6 @@ from shardmill.stages.mixes.spec import (
     split_positions,
     token_prefix,
 )
-
-# One for each document of a part: an index into the selection's members, and a row of that shard.
-ORIGIN = np.dtype([("member", "<i4"), ("row", "<i8")])
 
 
 def gather(spec: GatherSpec, run: Run) -> dict[str, Any]:
@@ -63,7 +61,9 @@ def gather(spec: GatherSpec, run: Run) -> dict[str, Any]:
             done += len(entries)
             run.progress(done, len(positions))
     if done != len(positions):
-        raise ShardmillError(f"{name} lacks some of its rows. Run with `--forcerun select_rows`.")
+        raise ShardmillError(
+            f"{name} lacks some of its rows. Run with `--forcerun select_rows scatter`."
+        )
     return {spec.split: tokens.close(), "dtype": dtype}
 
 

@@ -1,47 +1,52 @@
-"""A mix's last job: check that its counts balance, and write its ledger and dataset card."""
+"""Each mix's counts, which must balance, and the dataset card that its last job writes."""
 
 from collections import Counter, defaultdict
 from typing import Any
 
-from shardmill.errors import ShardmillError
+from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.receipt import Receipt
 from shardmill.jobs.run import Run
 from shardmill.paths import RESULTS
+from shardmill.printable import format_table
 from shardmill.stages.mixes.spec import MixSpec
-from shardmill.table import format_table
 
 Ledger = dict[str, Any]
 _HUB_SPLITS = {"train": "train", "test": "test", "val": "validation"}
 
 
 def close_mix(spec: MixSpec, run: Run) -> dict[str, Any]:
-    by_rule: dict[str, list[Receipt]] = defaultdict(list)
-    for receipt in run.needed():
-        by_rule[receipt.job.split("/")[0]].append(receipt)
-    (selection,) = by_rule["select_rows"]
-    splits = dict.fromkeys(receipt.spec["split"] for receipt in by_rule["gather"])
-    counts = {split: _counts_by_label(split, by_rule["scatter"]) for split in splits}
+    built = Built(run.job.needs, with_needs=False)
+    ledger = _mix(built, spec.mix)
+    if built.of_rule("gather")[0].spec["with_text"]:
+        run.write(f"{RESULTS}/mixes/{spec.mix}/README.md", _card(spec.mix, ledger).encode())
+    return {}
 
+
+def ledgers(built: Built) -> Ledger:
+    return {"mixes": {r.key: _mix(built, r.key) for r in built.of_rule("close_mix")}}
+
+
+def summary(manifest: Ledger) -> list[str]:
+    return [_table(mix, ledger) for mix, ledger in manifest["mixes"].items()]
+
+
+def _mix(built: Built, mix: str) -> Ledger:
+    (selection,), scatters, gathers = (
+        built.of_rule(rule, mix) for rule in ("select_rows", "scatter", "gather")
+    )
     ledger: Ledger = {"splits": {}}
-    for split in splits:
-        parts = [r.stats[split] for r in by_rule["gather"] if split in r.stats]
-        own = ledger["splits"][split] = _split_ledger(counts[split], selection.spec["labels"])
-        own["parts"] = len(parts)
+    for split in dict.fromkeys(receipt.spec["split"] for receipt in gathers):
+        parts = [receipt.stats[split] for receipt in gathers if receipt.spec["split"] == split]
+        own = _split_ledger(_counts_by_label(split, scatters), selection.spec["labels"])
+        ledger["splits"][split] = own | {"parts": len(parts)}
         written = [sum(part[count] for part in parts) for count in ("documents", "tokens")]
         if written != [selection.stats["documents"][split], own["tokens"]]:
-            raise ShardmillError(
-                f"the counts of {spec.mix}/{split} do not balance. Run with `--forcerun "
-                "select_rows`, and report it if that does not help."
+            raise UnbalancedError(
+                f"{mix}/{split}", (r.job for r in (selection, *scatters, *gathers))
             )
-    if "slices" in selection.stats:
-        ledger["slices"] = selection.stats["slices"]
-    else:
-        ledger["weights"] = _weights(selection, counts["train"])
-
-    table = _table(spec.mix, ledger)
-    if by_rule["gather"][0].spec["with_text"]:
-        run.write(f"{RESULTS}/mixes/{spec.mix}/README.md", _card(spec.mix, ledger, table).encode())
-    return {"ledger": ledger, "summary": table}
+    if "slices" in selection.spec:
+        return ledger | {"slices": selection.stats["slices"]}
+    return ledger | {"weights": _weights(selection, _counts_by_label("train", scatters))}
 
 
 def _counts_by_label(split: str, scatters: list[Receipt]) -> dict[int, Counter[str]]:
@@ -90,7 +95,8 @@ def _table(mix: str, ledger: Ledger) -> str:
     return format_table([f"mix {mix}", "documents", "tokens", " share"], rows)
 
 
-def _card(mix: str, ledger: Ledger, table: str) -> str:
+def _card(mix: str, ledger: Ledger) -> str:
+    table = _table(mix, ledger)
     files = "".join(
         f"  - split: {_HUB_SPLITS[split]}\n    path: {split}/part-*.parquet\n"
         for split, totals in ledger["splits"].items()

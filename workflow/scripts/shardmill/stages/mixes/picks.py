@@ -35,8 +35,8 @@ def numbered_chunks(array: NDArray[Any], copies: int = 1) -> Iterator[tuple[int,
     return ((start, array[start : start + size]) for start in range(0, len(array), size))
 
 
-def read_fates(member: Member) -> NDArray[np.uint8]:
-    return np.fromfile(member.fates, np.uint8)
+def read_verdicts(member: Member) -> NDArray[np.uint8]:
+    return np.fromfile(member.verdicts, np.uint8)
 
 
 def write_picks(mix: str, members: int, pieces: Iterator[tuple[int, Any, Any]], run: Run) -> None:

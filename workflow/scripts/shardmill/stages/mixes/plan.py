@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardmill.config.model import Config
-from shardmill.corpus.shard import Shard
-from shardmill.jobs.job import Job
+from shardmill.corpus.verdicts import SPLITS
+from shardmill.fetch.listing import Listing
+from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan, TokenShard
 from shardmill.stages.mixes.draws import Draws
 from shardmill.stages.mixes.spec import (
@@ -20,44 +21,23 @@ from shardmill.stages.mixes.spec import (
     part_name,
     token_prefix,
 )
-from shardmill.stages.tokens.plan import TEXT_BYTES_PER_MINUTE, TEXT_BYTES_PER_THREAD, validation_of
-from shardmill.stages.tokens.sources import reading
-from shardmill.stages.tokens.spec import TokenizeSpec, Validation
+from shardmill.stages.tokens.plan import (
+    COPY_BYTES_PER_MINUTE,
+    TEXT_BYTES_PER_MINUTE,
+    TEXT_BYTES_PER_THREAD,
+)
+from shardmill.stages.tokens.spec import DECIDES_IDS
 from shardmill.tokenizer.frozen import FREEZE_JOB
 
 SCATTER_BYTES = 192 << 20  # of text per job; small shards share one, and its warm tokenizer
 MOST_SCATTERS = 512  # every gather job reads from each, so this keeps the shuffle linear
 SMALL_PART_BYTES, MANY_PARTS, LARGE_PART_BYTES = 128 << 20, 64, 2 << 30
-COPY_BYTES_PER_MINUTE = 1 << 30
 SELECT_BYTES_PER_ROW = 24
 
 
-def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
-    validation = validation_of(config)
+def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     for name in config.mixes:
-        selection = Draws(name, config, shards).spec()
-        for member in selection.members:
-            if member.job not in plan.jobs:
-                plan.add(_count_job(member.shard, validation))
-        _add_mix(plan, config, selection)
-
-
-def _count_job(shard: Shard, validation: Validation) -> Job:
-    needs, reads, text_bytes = reading(shard)
-    return Job(
-        rule="count_rows",
-        key=shard.key,
-        entry=f"sources/{shard.source}",
-        title=f"Count the rows of {shard.origin}",
-        step="shardmill.stages.mixes.count:count_rows",
-        spec=TokenizeSpec(shard, validation),
-        version=1,
-        needs=needs,
-        reads=reads,
-        work=text_bytes,
-        threads=2,
-        minutes=10 + text_bytes // COPY_BYTES_PER_MINUTE,
-    )
+        _add_mix(plan, config, Draws(name, config, listings).spec())
 
 
 def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> None:
@@ -66,17 +46,19 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
     with_text = bool(mix.parquet)
 
     def add(rule: str, key: str, title: str, step: str, spec: Any, **fields: Any) -> str:
-        fields |= {"entry": f"mixes/{name}", "step": f"shardmill.stages.mixes.{step}", "version": 1}
+        fields |= {"entry": f"mixes/{name}", "step": f"shardmill.stages.mixes.{step}"}
         return plan.add(Job(rule=rule, key=key, title=title, spec=spec, **fields))
 
+    has_test = any(cut.test for cut in mix.slices.values())
     select = add(
         "select_rows",
         name,
         f"Select and order the rows of the mix {name}",
         "slices:select_slices" if isinstance(selection, SliceSpec) else "budget:select_budget",
         selection,
-        needs=[member.job for member in members],
-        scratch=True,
+        # All that the scatters need, since its result must change whenever one of theirs may.
+        needs=_needs_of(plan, members, with_text, ["ranges"] if has_test else []),
+        is_scratch=True,
         mem_per_row=math.ceil(SELECT_BYTES_PER_ROW + 8 * max(mix.max_epochs - 1, 0)),
         minutes=10 + sum(sizes) // (20 * COPY_BYTES_PER_MINUTE),
     )
@@ -90,8 +72,9 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             f"Sort the rows that {name} takes from {len(group)} shard(s)",
             "scatter:scatter",
             ScatterSpec(name, number, start, group, with_text),
-            needs=list(dict.fromkeys([FREEZE_JOB, select, *_reading_needs(group)])),
-            scratch=True,
+            needs={select: []} | _needs_of(plan, group, with_text, []),
+            parquet=[p for m in group if with_text or encodes for p in plan.jobs[m.job].parquet],
+            is_scratch=True,
             work=work,
             threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + with_text,
             mem_mb=1000,
@@ -102,10 +85,10 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
         "list_runs",
         name,
         f"List the sorted runs of {name}",
-        "barrier:list_runs",
+        "scatter:list_runs",
         MixSpec(name),
-        needs=[select, *scatters],
-        scratch=True,
+        needs={job: [] for job in (select, *scatters)},
+        is_scratch=True,
     )
 
     plan.token_shards[name] = {}
@@ -121,7 +104,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
                 f"Write {key}",
                 "gather:gather",
                 GatherSpec(name, split, part, parts, selection.labels, with_text),
-                needs=[barrier],
+                needs={barrier: []},
                 work=size // parts,
                 threads=2,
                 mem_mb=1000,
@@ -129,13 +112,21 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             )
             shard_key = f"{name}/part-{part:05d}"
             made.append(TokenShard(shard_key, token_prefix(key), gather, size // parts))
-    add("close_mix", name, f"Account for {name}", "ledger:close_mix", MixSpec(name), closes=True)
+    add("close_mix", name, f"Account for {name}", "ledger:close_mix", MixSpec(name), is_final=True)
 
 
-def _reading_needs(members: list[Member]) -> Iterator[str]:
+def _needs_of(plan: Plan, members: list[Member], with_text: bool, also: list[str]) -> Needs:
+    """What it takes to copy these members' rows. Their text takes what their own jobs need."""
+    needs, tokenizer = Needs(), DECIDES_IDS
     for member in members:
-        yield member.job
-        yield from reading(member.shard).needs
+        needs[member.job] = used = [member.verdicts, *also]
+        if member.tokenized:
+            used += [f"{member.token_prefix(s)}.{end}" for s in SPLITS for end in ("bin", "idx")]
+        if with_text or not member.tokenized:
+            used.append("text_digest")
+            needs |= plan.jobs[member.job].needs
+            tokenizer = max(tokenizer, needs.get(FREEZE_JOB, []), key=len)
+    return needs | {FREEZE_JOB: tokenizer}
 
 
 def _even_groups(sizes: list[int]) -> Iterator[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""The job that copies the selected rows of some shards into sorted runs."""
+"""The jobs that copy the selected rows into sorted runs, and list those."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from shardmill.stages.mixes import runs
 from shardmill.stages.mixes.extract import extract
 from shardmill.stages.mixes.picks import Picks
 from shardmill.stages.mixes.runs import Records, RunWriter
-from shardmill.stages.mixes.spec import ScatterSpec, scratch_folder, split_positions
+from shardmill.stages.mixes.spec import MixSpec, ScatterSpec, scratch_folder, split_positions
 from shardmill.tokenizer.encoder import Encoder
 
 # Every gather job reads a piece of every run. Past this many, one more pass here is cheaper.
@@ -64,6 +64,20 @@ def scatter(spec: ScatterSpec, run: Run) -> dict[str, Any]:
         "weights": weights,
         "counts": counts,
         "dtype": encoder.frozen.dtype,
+    }
+
+
+def list_runs(spec: MixSpec, run: Run) -> dict[str, Any]:
+    """So that each gather job reads one receipt, and not hundreds."""
+    selection, *scatters = (receipt.stats for receipt in run.needed())
+    weights: Counter[str] = Counter()
+    for stats in scatters:
+        weights.update(stats["weights"])
+    return {
+        "documents": selection["documents"],
+        "weights": weights,
+        "runs": [stats["runs"] for stats in scatters],
+        "dtype": scatters[0]["dtype"],
     }
 
 

@@ -13,21 +13,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.corpus.shard import Shard
+from shardmill.corpus.verdicts import DROPPED, TRAIN, VAL
 from shardmill.errors import ShardmillError
+from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import Run
 from shardmill.stages.mixes.picks import (
     chunks,
     numbered_chunks,
     position_type,
-    read_fates,
+    read_verdicts,
     shuffled,
     write_picks,
 )
 from shardmill.stages.mixes.spec import Member, Slice, SliceSpec
-from shardmill.stages.tokens.spec import DROPPED, VAL
 
-IN_TEST = 3  # a further fate, for rows that the test split takes
+IN_TEST = 3  # a further verdict, for rows that the test split takes
 _REASONS = {DROPPED: "empty_or_bad", VAL: "validation", IN_TEST: "in_test"}
 Array = NDArray[Any]
 
@@ -37,11 +37,18 @@ class _Subset:
 
     def __init__(self, members: list[Member]) -> None:
         self.members = members
-        self.edges = np.cumsum([0, *(os.path.getsize(member.fates) for member in members)])
+        self.edges = np.cumsum([0, *(os.path.getsize(member.verdicts) for member in members)])
         self.rows = int(self.edges[-1])
 
     def by_member(self, per_row: Array) -> Iterator[tuple[Member, Array]]:
         return zip(self.members, np.split(per_row, self.edges[1:-1]), strict=True)
+
+    def by_file(self, per_row: Array) -> Iterator[tuple[str, int, Array]]:
+        """Each range's file and first row there, which are the same for any source of it."""
+        for member in self.members:
+            for file, start, rows in load_receipt(member.job).stats["ranges"]:
+                yield file, start, per_row[:rows]
+                per_row = per_row[rows:]
 
     def cut(self, cut: Slice, seed: int) -> Array:
         order = shuffled(self.rows, seed)
@@ -94,33 +101,35 @@ def _usable_rows(
     spec: SliceSpec, subsets: list[_Subset], rows: list[Array]
 ) -> tuple[list[Array], list[dict[str, Any]]]:
     """For each slice, which of its rows stay, and its counts."""
-    in_test: dict[Shard, Array] = {}
+    in_test: dict[str, Array] = {}  # by file, a mask of its rows
     for cut, chosen in zip(spec.slices, rows, strict=True):
         if cut.split == "test":
             taken = np.zeros(subsets[cut.label].rows, bool)
             taken[chosen] = True
-            for member, mask in subsets[cut.label].by_member(taken):
-                in_test[member.shard.identity()] = (
-                    in_test.get(member.shard.identity(), False) | mask
-                )
+            for file, start, mask in subsets[cut.label].by_file(taken):
+                own = in_test.get(file, np.zeros(0, bool))
+                in_test[file] = np.pad(own, (0, max(start + len(mask) - len(own), 0)))
+                in_test[file][start : start + len(mask)] |= mask
 
     usable, ledger = [], []
     for cut, chosen in zip(spec.slices, rows, strict=True):
         subset, (source, name) = subsets[cut.label], spec.labels[cut.label]
-        fates = np.concatenate([read_fates(member) for member in subset.members])
-        for member, own in subset.by_member(fates):
-            if cut.split == "test":
-                own[own == VAL] = 0  # test is no training output, so it keeps all its rows
-            elif in_test and member.shard.identity() in in_test:
-                own[in_test[member.shard.identity()] & (own != DROPPED)] = IN_TEST
-        fates = fates[chosen]
-        dropped = {why: int(np.count_nonzero(fates == fate)) for fate, why in _REASONS.items()}
-        if dropped["in_test"] and fates.all():
+        verdicts = np.concatenate([read_verdicts(member) for member in subset.members])
+        verdicts.clip(max=DROPPED, out=verdicts)
+        if cut.split == "test":
+            verdicts[verdicts == VAL] = TRAIN  # test is no training output, so it keeps such rows
+        for file, start, own in subset.by_file(verdicts) if in_test else ():
+            if cut.split == "train" and file in in_test:
+                mask = in_test[file][start : start + len(own)]
+                own[: len(mask)][mask & (own[: len(mask)] != DROPPED)] = IN_TEST
+        verdicts = verdicts[chosen]
+        dropped = {reason: int(np.count_nonzero(verdicts == n)) for n, reason in _REASONS.items()}
+        if dropped["in_test"] and verdicts.all():
             raise ShardmillError(
                 f"mixes.{spec.mix}: every row that `train` takes from {source}/{name} is also in "
                 "`test`. Give `test` a smaller fraction, or take the subset out of one of them."
             )
-        usable.append(fates == 0)
+        usable.append(verdicts == TRAIN)
         ledger.append(
             {
                 "source": source,
@@ -130,7 +139,7 @@ def _usable_rows(
                 "rows": len(chosen),
                 "share_asked": cut.share,
                 "share_reached": len(chosen) / max(subset.rows, 1),
-                "dropped": {why: lost for why, lost in dropped.items() if lost},
+                "dropped": {reason: lost for reason, lost in dropped.items() if lost},
             }
         )
     return usable, ledger

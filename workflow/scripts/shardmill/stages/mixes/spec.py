@@ -1,28 +1,34 @@
 """The settings of a mix's jobs, and where their files go."""
 
 import msgspec
+import numpy as np
 
-from shardmill.corpus.shard import Shard
 from shardmill.paths import RESULTS, STATE
-from shardmill.stages.tokens.spec import fates_path
+from shardmill.stages.tokens import spec as tokens
 
 Label = tuple[str, str]  # source, subset
+
+# One for each document of a part: an index into the selection's members, and a position among
+# that shard's rows.
+ORIGIN = np.dtype([("member", "<i4"), ("row", "<i8")])
 
 
 class Member(msgspec.Struct):
     """A shard that the mix draws on."""
 
-    shard: Shard
     label: int  # an index into the mix's labels
-    tokenized: bool
+    job: str  # the one that gives its rows their verdicts
 
     @property
-    def job(self) -> str:
-        return f"{'tokenize' if self.tokenized else 'count_rows'}/{self.shard.key}"
+    def tokenized(self) -> bool:
+        return self.job.startswith("tokenize/")
 
     @property
-    def fates(self) -> str:
-        return fates_path(self.shard.key) if self.tokenized else counted_fates_path(self.shard.key)
+    def verdicts(self) -> str:
+        return tokens.verdicts_path(self.job)
+
+    def token_prefix(self, split: str) -> str:
+        return tokens.token_prefix(split, self.job.partition("/")[2])
 
 
 class Slice(msgspec.Struct):
@@ -75,10 +81,6 @@ class GatherSpec(msgspec.Struct):
 
 class MixSpec(msgspec.Struct):
     mix: str
-
-
-def counted_fates_path(shard_key: str) -> str:
-    return f"{fates_path(shard_key)}.counted"
 
 
 def scratch_folder(mix: str) -> str:

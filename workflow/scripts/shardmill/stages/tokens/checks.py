@@ -1,112 +1,62 @@
-"""All the checks, in the order in which they depend on one another."""
+"""Check the sources' verdicts and token shards, in ways that serve later stages' shards too."""
 
-import os
-from collections import Counter, defaultdict
-from functools import partial
+from collections.abc import Iterable
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
-from shardmill.inspect.verify import check_records, check_strays
+from shardmill.corpus.verdicts import DROPPED, SPLITS, blocks_of
+from shardmill.formats.documents import Documents
 from shardmill.jobs.audit import Audit
-from shardmill.jobs.built import Built, name_of, shard_of
-from shardmill.jobs.receipt import Receipt
-from shardmill.paths import receipt_path
-from shardmill.stages.datasets.checks import check_dataset_file, check_parquet, dataset_files
-from shardmill.stages.mixes.checks import Keys, KeySet, MixRows, check_fates, document_keys
+from shardmill.stages.tokens.judged import Judged, Row
 from shardmill.stages.tokens.retokenize import Retokenizer
-from shardmill.stages.tokens.samples import Stored, stored_shards
+from shardmill.stages.tokens.samples import SourceTokens, Stored
 from shardmill.stages.tokens.structure import Rules, check_shard
 from shardmill.tokenizer.frozen import FREEZE_JOB, Frozen
 
 MOST_SUSPECTS = 1000  # of a token shard that are looked up in the sources
+Keys = NDArray[np.uint64]
 
 
-def verify(threads: int, sample: int, seed: int = 0) -> Audit:
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # the threads are ours
-    audit = Audit(Built(), threads)
-    check_records(audit)
-    check_strays(audit)
-    left = sum(record.bytes for record in audit.expected.values()) - audit.counts["bytes"]
-    with audit.progress("Checking files", left, "B"):
-        rules = _rules(audit)
-        tokens = rules and _TokenChecks(audit, rules, sample, seed)
-        if tokens:
-            tokens.check_files()
-        audit.each(audit.sound, audit.expected)
-    if tokens:
-        tokens.retokenizer.run()
-    if uncompared := audit.counts["uncompared"]:
-        audit.unchecked.append(f"{uncompared:,} dataset file(s) against their bad token shards")
-    return audit
+class KeySet:
+    """Held-out documents or rows, as sorted 8-byte keys that the training side streams past."""
+
+    def __init__(self, parts: Iterable[Keys]) -> None:
+        self._keys = np.concatenate([np.empty(0, np.uint64), *parts])
+        self._keys.sort()
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def has(self, keys: Keys) -> NDArray[np.bool_]:
+        if not len(self):
+            return np.zeros(len(keys), bool)
+        return np.asarray(self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys)
 
 
-def _rules(audit: Audit) -> Rules | None:
-    freeze = audit.built.receipts.get(FREEZE_JOB)
-    if freeze and audit.sound(*freeze.files):
-        return Rules(msgspec.convert(freeze.stats, Frozen))
-    if freeze or FREEZE_JOB in audit.built.missing:
-        audit.unchecked.append("indexes, ids, framing and leaks, for want of a sound tokenizer")
-    return None
+class TokenChecks:
+    def __init__(self, audit: Audit, rules: Rules) -> None:
+        self._audit, self.rules = audit, rules
+        self.judged = list(map(Judged, audit.trusted("tokenize") + audit.trusted("count_rows")))
+        self.retokenizer = Retokenizer(audit, rules, self.judged)
+        self.fraction = self.judged[0].spec.validation.fraction if self.judged else 0
+        self.checked: dict[str, tuple[str, bool]] = {}  # by prefix: its split, and if it has chats
+        self.validation = KeySet([])
 
-
-class _TokenChecks:
-    def __init__(self, audit: Audit, rules: Rules, sample: int, seed: int) -> None:
-        self._audit, self._rules, self._sample = audit, rules, sample
-        built = audit.built
-        self.retokenizer = Retokenizer(audit, rules, sample, seed)
-        self._readers = self._trusted("tokenize") + self._trusted("count_rows")
-        self._fraction = self._readers and self._readers[0].spec["validation"].get("fraction") or 0
-        self._shards = {
-            prefix: shard
-            for prefix, shard in stored_shards(built).items()
-            if receipt_path(shard.receipt.job) not in audit.problems
-            if not shard.is_mixed or f"select_rows/{name_of(shard.receipt)}" in built.receipts
-        }
-        self._parts = Counter((s.receipt.entry, s.split) for s in self._shards.values())
-        self._chats = {r.entry for r in self._readers if shard_of(r).may_hold_chats}
-        self._chats |= {
-            receipt.entry
-            for receipt in built.of_rule("select_rows")
-            if any(member.shard.may_hold_chats for member in built.members(name_of(receipt)))
-        }
-        self._validation = KeySet([])
-
-    def _trusted(self, rule: str) -> list[Receipt]:
-        receipts = self._audit.built.of_rule(rule)
-        return [r for r in receipts if receipt_path(r.job) not in self._audit.problems]
-
-    def check_files(self) -> None:
-        audit = self._audit
-        audit.each(partial(check_fates, audit), self._readers)
-        by_kind: dict[str, list[Stored]] = defaultdict(list)
-        for shard in self._shards.values():
-            by_kind[shard.receipt.entry if shard.is_mixed else shard.split].append(shard)
-        held_out = audit.each(self._check_shard, by_kind.pop("val", []))
-        self._validation = KeySet(keys for shard in held_out for keys in shard)
-        del held_out
-        audit.each(self._check_shard, by_kind.pop("train", []))
-        for parts in by_kind.values():
-            audit.each(partial(self._check_part, MixRows(audit, parts)), parts)
-
-        whole = [
-            r for r in self._trusted("index_dataset") if audit.built.missing.isdisjoint(r.needs)
-        ]
-        audit.each(
-            partial(check_dataset_file, audit, self._rules, self._shards, self._chats),
-            [file for closing in whole for file in dataset_files(audit, closing)],
-        )
-
-    def _check_shard(self, shard: Stored) -> list[Keys]:
-        """Returns the keys of a source's validation documents, if texts decide the split."""
+    def check_shard(self, shard: Stored, chats: bool, keep_keys: bool = False) -> list[Keys]:
+        """Its structure, and that no training document has the ids of a validation document."""
         audit, prefix, keys, suspects = self._audit, shard.prefix, [], list[int]()
-        counts, chats = shard.receipt.stats[shard.split], shard.receipt.entry in self._chats
-        for first, documents in check_shard(audit, self._rules, prefix, counts, chats):
+        self.checked[prefix] = shard.split, chats
+        counts = shard.receipt.stats[shard.split]
+        for first, documents in check_shard(audit, self.rules, prefix, counts, chats):
             audit.count(documents=len(documents.lengths))
-            if self._fraction and shard.split == "val" and not shard.is_mixed:
-                keys.append(document_keys(documents))
-            elif shard.split == "train" and self._validation and len(suspects) <= MOST_SUSPECTS:
-                found = self._validation.has(document_keys(documents))
+            if keep_keys:
+                keys.append(_document_keys(documents))
+            elif shard.split == "train" and self.validation and len(suspects) <= MOST_SUSPECTS:
+                found = self.validation.has(_document_keys(documents))
                 suspects += (first + np.flatnonzero(found)).tolist()
         if not audit.sound(f"{prefix}.bin", f"{prefix}.idx"):
             return []
@@ -117,15 +67,64 @@ class _TokenChecks:
             )
         if audit.sound(shard.rows_path):
             self.retokenizer.add(shard, suspects[:MOST_SUSPECTS], suspect=True)
-            self.retokenizer.draw(shard, self._parts[shard.receipt.entry, shard.split])
         elif suspects:
             self.retokenizer.unsettled(prefix, suspects[0])
         return keys
 
-    def _check_part(self, rows: MixRows, part: Stored) -> None:
-        rows.check(part)
-        self._check_shard(part)
-        # A chat's text does not tell its template's tokens from those in its messages.
-        encode = None if part.receipt.entry in self._chats else self.retokenizer.encode
-        samples = -(-self._sample // (4 * self._parts[part.receipt.entry, part.split]))
-        check_parquet(self._audit, part, self._fraction, encode, samples)
+    def check_source(self, tokens: SourceTokens) -> list[Keys]:
+        chats = any(file.may_hold_chats for file in tokens.shard.spec.shard.files)
+        keys = self.check_shard(tokens, chats, bool(self.fraction) and tokens.split == "val")
+        count = self.retokenizer.quotas.get(tokens.receipt.job, 0)
+        self.retokenizer.draw(tokens, range(tokens.documents), count)
+        return keys
+
+
+@lru_cache(1)
+def token_checks(audit: Audit) -> TokenChecks | None:
+    """None if there is no sound tokenizer to check by."""
+    freeze = audit.built.receipts.get(FREEZE_JOB)
+    if freeze and audit.sound(*freeze.files):
+        return TokenChecks(audit, Rules(msgspec.convert(freeze.stats, Frozen)))
+    audit.unchecked.append("indexes, ids, framing and leaks, for want of a sound tokenizer")
+    return None
+
+
+def check(audit: Audit) -> None:
+    if not (checks := token_checks(audit)):
+        return
+    audit.each(partial(_check_verdicts, audit), checks.judged)
+    shards = list(map(Judged, audit.trusted("tokenize")))
+    held_out = audit.each(checks.check_source, [SourceTokens(shard, "val") for shard in shards])
+    checks.validation = KeySet(keys for shard in held_out for keys in shard)
+    del held_out
+    audit.each(checks.check_source, [SourceTokens(shard, "train") for shard in shards])
+    audit.last_checks.append(checks.retokenizer.run)
+
+
+def _document_keys(documents: Documents) -> Keys:
+    """Equal texts have equal ids, and so equal keys."""
+    ends = np.cumsum(documents.lengths).tolist()
+    each = map(documents.ids.data.__getitem__, map(slice, [0, *ends], ends))
+    return np.fromiter(map(xxh3_64_intdigest, each), np.uint64, len(ends))
+
+
+def _check_verdicts(audit: Audit, shard: Judged) -> None:
+    """Each row must have a verdict, as the receipt counts them and as `every` demands."""
+    if not audit.sound(path := shard.verdicts):
+        return
+    stats, every = shard.stats, shard.spec.validation.every
+    counts = np.zeros(256, np.int64)
+    for first, verdicts in blocks_of(path):
+        counts += np.bincount(verdicts, minlength=256)
+        if every and not shard.receipt.is_outdated:
+            due = (shard.row_keys(first + np.arange(len(verdicts)))[1] + 1) % every == 0
+            if (wrong := (verdicts < DROPPED) & (verdicts != due)).any():
+                row = Row(shard, first + int(wrong.argmax()))
+                audit.wrong(path, f"{row} is on the wrong side of `every: {every}`")
+    written = [stats[split]["documents"] for split in SPLITS if split in stats]
+    if (
+        counts.sum() != stats["rows"]
+        or counts[DROPPED : len(stats["verdicts"])].sum() != sum(stats["dropped"].values())
+        or counts[: len(written)].tolist() != written
+    ):
+        audit.wrong(path, "its rows are not the train, val and dropped ones that were counted")

@@ -1,50 +1,48 @@
-"""Plan the job that freezes the tokenizer."""
+"""The job that writes results/tokenizer/."""
 
 import os
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 import msgspec
 
 from shardmill.config.model import Config
-from shardmill.corpus.shard import Shard
+from shardmill.fetch.listing import Listing
 from shardmill.jobs.job import Job
-from shardmill.jobs.plan import Plan
-from shardmill.paths import TOKENIZER
-from shardmill.stages.tokens.sources import reading
 from shardmill.tokenizer.files import local_files
-from shardmill.tokenizer.spec import FreezeSpec
+from shardmill.tokenizer.frozen import FreezeSpec
 
 # Sources past this many are compared by their own jobs, which is as safe and runs in parallel.
 SAMPLED_SOURCES = 16
 
 
-def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
+def freeze_job(config: Config, listings: dict[str, Listing]) -> Job:
     assert config.tokenizer
     spec = msgspec.convert(config.tokenizer.model_dump(), FreezeSpec)
+    reads = published = local_files(spec.name)
+    if spec.chat_template:
+        from shardmill.tokenizer.chat_template import load_template
+
+        spec.chat_template = os.path.expanduser(spec.chat_template)
+        load_template(spec.chat_template)  # for its checks
+        reads = list(dict.fromkeys([*published, spec.chat_template]))
     # The others cannot be read before a download or the tokenizer itself, or run the user's code.
-    firsts = [listed[0] for listed in shards.values()]
-    sample = [shard for shard in firsts if not (reading(shard).needs or shard.reader)]
-    template = [os.path.expanduser(spec.chat_template)] if spec.chat_template else []
-    try:
-        fastokens = version("fastokens")
-    except PackageNotFoundError:
-        fastokens = ""
-    plan.add(
-        Job(
-            rule="freeze",
-            key="tokenizer",
-            entry="build/tokenizer",
-            title=f"Freeze {spec.name} in {TOKENIZER}",
-            step="shardmill.tokenizer.freeze:freeze",
-            spec=spec,
-            version=1,
-            reads=list(dict.fromkeys(local_files(spec.name) + template)),
-            # Agreement holds for the versions that were compared.
-            recheck=f"tokenizers {version('tokenizers')}, fastokens {fastokens}",
-            hints={
-                "sample": sample[:SAMPLED_SOURCES],
-                "fastokens": fastokens,
-            },
-            mem_mb=1500,
-        )
+    firsts = ((name, listing.shards[0].files[0]) for name, listing in listings.items())
+    sample = [(n, f) for n, f in firsts if not (f.remote or f.may_hold_chats or f.reader)]
+    versions = {"tokenizers": version("tokenizers")}
+    with suppress(PackageNotFoundError):
+        versions["fastokens"] = version("fastokens")
+    return Job(
+        rule="freeze",
+        key="tokenizer",
+        entry="build/tokenizer",
+        title=f"Freeze {spec.name}",
+        step="shardmill.stages.tokens.tokenize:freeze",
+        spec=spec,
+        version=2,
+        reads=reads,
+        prefixes=[spec.name] if published else [],
+        rerun_on=f"{spec.name} {versions}",  # agreement holds for the versions that were compared
+        hints={"sample": dict(sample[:SAMPLED_SOURCES]), "versions": versions},
+        mem_mb=1500,
     )

@@ -1,39 +1,52 @@
-"""A source's totals, from the receipts of its shards."""
+"""Each source's totals, from the receipts of its shards."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
-from shardmill.corpus.accounted import BAD_ROWS_SHOWN
+import numpy as np
+
+from shardmill.corpus.verdicts import SPLITS, Validation
 from shardmill.errors import ShardmillError
+from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.receipt import Receipt
+from shardmill.paths import TOKENS_MANIFEST
+from shardmill.printable import format_table
+from shardmill.stages.tokens.judged import judged_shards
+from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN
 from shardmill.stages.tokens.provenance import provenance
-from shardmill.stages.tokens.spec import SPLITS, token_prefix
-from shardmill.table import format_table
+from shardmill.stages.tokens.spec import token_prefix
+from shardmill.tokenizer.frozen import FREEZE_JOB
 
 Ledger = dict[str, Any]
 
 
-def source_ledger(name: str, receipts: list[Receipt]) -> Ledger:
-    """`receipts` are of tokenizing jobs, or of those that count an untokenized source's rows."""
+def ledgers(built: Built) -> Ledger:
+    names = sorted({shard.source for shard in judged_shards(built)})
+    sources = {name: _source(built, name) for name in names}
+    return {"tokenizer": built.receipts[FREEZE_JOB].stats, "sources": sources}
+
+
+def _source(built: Built, name: str) -> Ledger:
+    shards = judged_shards(built, name)
     dropped: Counter[str] = Counter()
-    for receipt in receipts:
-        dropped.update(receipt.stats["dropped"])
-    shards = [receipt.stats for receipt in receipts]
+    for shard in shards:
+        dropped.update(shard.stats["dropped"])
     ledger: Ledger = {
-        "files": len(shards),
-        "documents": sum(stats["rows"] for stats in shards) - dropped.total(),
+        "files": sum(len(shard.stats["ranges"]) for shard in shards),
+        "documents": sum(shard.stats["rows"] for shard in shards) - dropped.total(),
         "dropped": dict(dropped),
-        "bad_rows": [row for stats in shards for row in stats["bad_rows"]][:BAD_ROWS_SHOWN],
-        **provenance(name, receipts),
+        "bad_rows": [row for shard in shards for row in shard.stats["bad_rows"]][:BAD_ROWS_SHOWN],
+        **provenance(built, name, shards),
     }
     for count in ("rows", "repaired"):
-        ledger[count] = sum(stats[count] for stats in shards)
-    if "dtype" in shards[0]:
-        ledger |= _token_counts(receipts)
+        ledger[count] = sum(shard.stats[count] for shard in shards)
+    if tokenized := built.of_rule("tokenize", name):
+        ledger |= _token_counts(tokenized)
     if not ledger["documents"]:
         example = "".join(f" The first bad row: {row['cause']}." for row in ledger["bad_rows"][:1])
         raise ShardmillError(
-            f"sources.{name} has no text: its {len(shards):,} file(s) hold {ledger['rows']:,} "
+            f"sources.{name} has no text: its {ledger['files']:,} file(s) hold {ledger['rows']:,} "
             f"row(s), none usable.{example} Check its `files` and `text`."
         )
     return ledger
@@ -41,7 +54,13 @@ def source_ledger(name: str, receipts: list[Receipt]) -> Ledger:
 
 def _token_counts(receipts: list[Receipt]) -> Ledger:
     for receipt in receipts:
-        _require_balance(receipt)
+        stats, width = receipt.stats, np.dtype(receipt.stats["dtype"]).itemsize
+        kept = sum(stats[split]["documents"] for split in SPLITS)
+        sizes = [receipt.files[f"{token_prefix(s, receipt.key)}.bin"].bytes for s in SPLITS]
+        if kept + sum(stats["dropped"].values()) != stats["rows"] or sizes != [
+            stats[split]["tokens"] * width for split in SPLITS
+        ]:
+            raise UnbalancedError(receipt.key, [receipt.job])
     counts = {"fallback_documents": sum(r.stats["fallback_documents"] for r in receipts)}
     for split in SPLITS:
         for count in ("documents", "tokens"):
@@ -49,35 +68,49 @@ def _token_counts(receipts: list[Receipt]) -> Ledger:
     return counts
 
 
-def _require_balance(receipt: Receipt) -> None:
-    stats, key = receipt.stats, receipt.job.split("/", 1)[1]
-    width = 2 if stats["dtype"] == "uint16" else 4
-    accounted = sum(stats[split]["documents"] for split in SPLITS) + sum(stats["dropped"].values())
-    if accounted != stats["rows"] or any(
-        receipt.files[f"{token_prefix(split, key)}.bin"].bytes != stats[split]["tokens"] * width
-        for split in SPLITS
-    ):
-        raise ShardmillError(
-            f"the counts of {key} do not balance. Run again with `--forcerun "
-            f"{token_prefix('train', key)}.bin`, and report it if that does not help."
-        )
-
-
-def token_totals(sources: dict[str, Ledger]) -> dict[str, Any]:
-    """The short manifest beside the token shards."""
+def short_manifests(manifest: Ledger) -> dict[str, Ledger]:
     keys = ("train_tokens", "val_tokens", "files")
-    sources = {name: ledger for name, ledger in sources.items() if "train_tokens" in ledger}
-    totals = {name: {key: ledger[key] for key in keys} for name, ledger in sources.items()}
-    return totals | {"_total_train_tokens": sum(s["train_tokens"] for s in sources.values())}
+    sources = {
+        name: ledger for name, ledger in manifest["sources"].items() if "train_tokens" in ledger
+    }
+    totals: Ledger = {name: {key: ledger[key] for key in keys} for name, ledger in sources.items()}
+    totals["_total_train_tokens"] = sum(s["train_tokens"] for s in sources.values())
+    return {TOKENS_MANIFEST: totals}
 
 
-def sources_table(sources: dict[str, Ledger]) -> str:
+def summary(manifest: Ledger) -> Iterator[str]:
     header = ["source", "files", "documents", "dropped", "train tokens", "val tokens"]
     rows = [
         [name, s["files"], s["documents"], sum(s["dropped"].values())]
         + [s.get("train_tokens", 0), s.get("val_tokens", 0)]
-        for name, s in sources.items()
+        for name, s in manifest["sources"].items()
     ]
     if len(rows) > 1:
         rows.append(["total", *map(sum, list(zip(*rows, strict=True))[1:])])
-    return format_table(header, rows)
+    validation = Validation(**manifest["config"]["validation"])
+    notes = (
+        f"{name} holds out {note}."
+        for name, source in manifest["sources"].items()
+        if validation.share and "val_tokens" in source and (note := _surprise(source, validation))
+    )
+    yield "\n".join([format_table(header, rows), *notes])
+
+
+def _surprise(source: Ledger, validation: Validation) -> str:
+    """What is held out and why, if that is nothing or many times the share that was asked for."""
+    expected, documents = validation.share * source["documents"], source["val_documents"]
+    if not documents and validation.every:
+        return f"nothing: no file has a document in row {validation.every:,} or a multiple of it"
+    if not documents:
+        few = (
+            f"{source['documents']:,} document(s) are too few for `fraction: {validation.share:g}`"
+        )
+        return f"nothing: {few if expected < 10 else 'its documents are copies of a few texts'}"
+    share = source["val_tokens"] / max(source["train_tokens"] + source["val_tokens"], 1)
+    if share < 3 * validation.share:
+        return ""
+    cause = "a few long documents outweigh the rest"
+    if documents > 2 * expected:
+        copies = documents > 10 and not validation.every
+        cause = "copies of one text all go to one side" if copies else "it has few documents"
+    return f"{share:.1%} of its tokens, not {validation.share:.1%}: {cause}"

@@ -1,56 +1,124 @@
-"""Plan one tokenizing job for each shard."""
+"""Plan the sources: downloads, the tokenizer, and a job for each shard."""
+
+import atexit
+import os
+import tempfile
 
 import msgspec
 
 from shardmill.config.model import Config
-from shardmill.corpus.shard import Shard
-from shardmill.jobs.job import Job
+from shardmill.corpus.shard import FileRange, Shard
+from shardmill.corpus.user_code import file_of
+from shardmill.corpus.verdicts import SPLITS, ShardSpec, Validation
+from shardmill.fetch.download import DownloadSpec
+from shardmill.fetch.listing import Listing
+from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import Plan, TokenShard
-from shardmill.stages.tokens.sources import reading
-from shardmill.stages.tokens.spec import SPLITS, TokenizeSpec, Validation, token_prefix
+from shardmill.network import require_client
+from shardmill.stages.tokens.freeze import freeze_job
+from shardmill.stages.tokens.provenance import pin_job
+from shardmill.stages.tokens.sources import other_readings
+from shardmill.stages.tokens.spec import DECIDES_CHATS, DECIDES_IDS, token_prefix
 from shardmill.tokenizer.frozen import FREEZE_JOB
+from shardmill.urls import has_credentials, redact, scheme_of
 
 TEXT_BYTES_PER_THREAD = 16 << 20  # with less, starting a thread's cache costs more than it gains
 # `tokenizers` on one thread, since the engine is not known before the tokenizer is frozen.
 TEXT_BYTES_PER_MINUTE = 100 << 20
+COPY_BYTES_PER_MINUTE = 1 << 30  # on a slow shared disk
+# How much text a byte of each kind of file holds, roughly. Used for threads and resources only.
+_EXPANSION = {"gzip": 3, "zstd": 3, "xz": 4, "bz2": 4, "parquet": 2}
+_UNKNOWN_SIZE = 1 << 30
 
 
 def validation_of(config: Config) -> Validation:
     return msgspec.convert(config.validation.model_dump(), Validation)
 
 
-def add_jobs(plan: Plan, config: Config, shards: dict[str, list[Shard]]) -> None:
-    validation = validation_of(config)
-    held_out = validation.fraction or (1 / validation.every if validation.every else 0)
-    for name, source in config.sources.items():
-        if not source.tokenize:
-            continue
-        plan.token_shards[name] = {split: [] for split in SPLITS}
-        for shard in shards[name]:
-            job = _job(TokenizeSpec(shard, validation))
-            plan.add(job)
-            for split, share in zip(SPLITS, (1 - held_out, held_out), strict=True):
-                made = TokenShard(
-                    shard.key, token_prefix(split, shard.key), job.id, int(job.work * share)
-                )
-                plan.token_shards[name][split].append(made)
+def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
+    shards = [s for listing in listings.values() for s in listing.shards if _is_used(s, config)]
+    _add_downloads(plan, shards, listings)
+    if pin := pin_job(listings):
+        plan.add(pin)
+    plan.add(freeze_job(config, listings))
+    validation, others = validation_of(config), other_readings(config, shards)
+    for shard in shards:
+        readings = [other for file in shard.files if others for other in others.get(file, ())]
+        tokenize = config.sources[shard.source].tokenize
+        plan.add(job := _shard_job(ShardSpec(shard, validation, readings), tokenize))
+        if tokenize:
+            offered = plan.token_shards.setdefault(shard.source, {split: [] for split in SPLITS})
+            for split, share in zip(SPLITS, (1 - validation.share, validation.share), strict=True):
+                prefix = token_prefix(split, job.key)
+                offered[split].append(TokenShard(job.key, prefix, job.id, int(job.work * share)))
 
 
-def _job(spec: TokenizeSpec) -> Job:
-    shard = spec.shard
-    needs, reads, text_bytes = reading(shard)
-    return Job(
-        rule="tokenize",
-        key=shard.key,
-        entry=f"sources/{shard.source}",
-        title=f"Tokenize {shard.origin}",
-        step="shardmill.stages.tokens.tokenize:tokenize",
-        spec=spec,
-        version=1,
-        needs=list(dict.fromkeys([FREEZE_JOB, *needs])),
-        reads=reads,
-        work=text_bytes,
-        threads=1 + text_bytes // TEXT_BYTES_PER_THREAD,
-        mem_mb=1500 if shard.may_hold_chats else 1000,  # chats load both engines
-        minutes=10 + text_bytes // TEXT_BYTES_PER_MINUTE,
+def _is_used(shard: Shard, config: Config) -> bool:
+    """Of a source that is not tokenized, only the subsets that a mix slices are read."""
+    cuts = filter(None, (mix.slices.get(shard.source) for mix in config.mixes.values()))
+    return config.sources[shard.source].tokenize or any(
+        key in ("*", shard.subset) for cut in cuts for key in (*cut.train, *cut.test)
     )
+
+
+def _shard_job(spec: ShardSpec, tokenize: bool) -> Job:
+    files, readings = spec.shard.files, [*spec.shard.files, *spec.other_readings]
+    needs: Needs = {file.download: [] for file in files if file.remote}
+    chats = any(file.may_hold_chats for file in readings)
+    if chats or tokenize:
+        needs[FREEZE_JOB] = DECIDES_CHATS if chats else DECIDES_IDS
+    code = (file_of(name) for f in readings for name in (f.reader, f.transform) if name)
+    size = sum(map(_text_bytes, files))
+    return Job(
+        rule="tokenize" if tokenize else "count_rows",
+        key=spec.shard.key,
+        entry=f"sources/{spec.shard.source}",
+        title=f"{'Tokenize' if tokenize else 'Count the rows of'} {files[0].origin}",
+        step=f"shardmill.stages.tokens.tokenize:{'tokenize' if tokenize else 'count_rows'}",
+        spec=spec,
+        version=2,
+        needs=needs,
+        reads=list(dict.fromkeys([*(file.path for file in files if not file.remote), *code])),
+        work=size,
+        threads=1 + size // TEXT_BYTES_PER_THREAD if tokenize else 2,
+        mem_mb=1500 if chats else 1000,  # chats load both engines
+        parquet=[file.path for file in files if file.format == "parquet"],
+        minutes=10 + size // (TEXT_BYTES_PER_MINUTE if tokenize else COPY_BYTES_PER_MINUTE),
+    )
+
+
+def _text_bytes(file: FileRange) -> int:
+    size = file.stored_bytes()
+    expansion = _EXPANSION.get(file.compression or file.format, 1)
+    return _UNKNOWN_SIZE if size is None else size * expansion
+
+
+def _add_downloads(plan: Plan, shards: list[Shard], listings: dict[str, Listing]) -> None:
+    addresses = {job: url for own in listings.values() for job, url in own.addresses.items()}
+    for example in {scheme_of(url): url for url in addresses.values()}.values():
+        require_client(example)
+    secret = {job: url for job, url in addresses.items() if has_credentials(url)}
+    credentials = _hand_over(secret) if secret else ""
+    for source, file in ((shard.source, file) for shard in shards for file in shard.files):
+        if file.remote and file.download not in plan.jobs:
+            hints = {"credentials": credentials} if file.download in secret else {}
+            job = Job(
+                rule="download",
+                key=file.download.partition("/")[2],
+                entry=f"sources/{source}",
+                title=f"Download {file.origin}",
+                step="shardmill.fetch.download:download",
+                spec=DownloadSpec(source, file.remote, file.path),
+                hints=hints | {"address": redact(addresses[file.download])},
+                is_scratch=True,  # one that is deleted comes back only when a job has to read it
+            )
+            plan.add(job)
+
+
+def _hand_over(addresses: dict[str, str]) -> str:
+    """A file that only this user can read, outside the results, for as long as this run lasts."""
+    descriptor, path = tempfile.mkstemp(prefix="shardmill-")
+    atexit.register(os.unlink, path)
+    with open(descriptor, "wb") as file:
+        file.write(msgspec.json.encode(addresses))
+    return path

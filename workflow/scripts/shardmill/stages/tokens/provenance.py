@@ -1,38 +1,45 @@
 """Where a source's rows came from, for the manifest."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from shardmill.jobs.receipt import Receipt, load_receipt
+from shardmill.jobs.built import Built
+from shardmill.jobs.job import Job
 from shardmill.jobs.run import Run
+from shardmill.stages.tokens.judged import Judged
 from shardmill.urls import hub_file
 
-PIN_JOB = "pin/commits"
+if TYPE_CHECKING:
+    from shardmill.fetch.listing import Listing
 
 
 class PinSpec(msgspec.Struct):
     commits: dict[str, dict[str, str]]  # by source, then by Hub repository
 
 
-def pin(spec: PinSpec, run: Run) -> dict[str, Any]:
+def pin_job(listings: dict[str, "Listing"]) -> Job | None:
     """A job of its own, so that a new commit renews the manifest but no unchanged shard."""
+    commits = {}
+    for name, listing in listings.items():
+        if hubs := list(filter(None, map(hub_file, listing.addresses.values()))):
+            commits[name] = {hub.repository: hub.revision for hub in hubs}
+    names = {"rule": "pin", "key": "commits", "entry": "build/commits", "step": f"{__name__}:pin"}
+    return Job(title="Record the Hub commits", spec=PinSpec(commits), **names) if commits else None  # type: ignore[arg-type]
+
+
+def pin(spec: PinSpec, run: Run) -> dict[str, Any]:
     return dict(spec.commits)
 
 
-def provenance(name: str, receipts: list[Receipt]) -> dict[str, Any]:
-    """From the receipts of the jobs that read each of the source's shards."""
+def provenance(built: Built, name: str, shards: list[Judged]) -> dict[str, Any]:
     inputs: dict[str, dict[str, Any]] = {}
-    for receipt in receipts:
-        shard = receipt.spec["shard"]
-        files: dict[str, Any] = dict(receipt.read)
-        if "remote" in shard:
-            files[shard["remote"]["url"]] = load_receipt(shard["download"]).files[shard["path"]]
-        for path, file in files.items():
-            inputs.setdefault(path, {"bytes": file.bytes, "sha256": file.sha256})
-        if "start" in shard or "stop" in shard:
-            sliced = inputs[shard["remote"]["url"] if "remote" in shard else shard["path"]]
-            sliced.setdefault("rows", []).append([shard.get("start", 0), shard.get("stop")])
-    on_hub = any(map(hub_file, inputs))
-    commits = load_receipt(PIN_JOB).stats.get(name) if on_hub else None
-    return {"inputs": inputs} | ({"commits": commits} if commits else {})
+    for receipt, files in ((shard.receipt, shard.spec.shard.files) for shard in shards):
+        records = receipt.read | receipt.opened
+        records |= {f.origin: built.receipts[f.download].files[f.path] for f in files if f.remote}
+        for path, record in records.items():
+            inputs.setdefault(path, {"bytes": record.bytes, "sha256": record.sha256})
+        for file in (file for file in files if file.start or file.stop is not None):
+            inputs[file.origin].setdefault("rows", []).append([file.start, file.stop])
+    commits = [pin.stats[name] for pin in built.of_rule("pin") if name in pin.stats]
+    return {"inputs": inputs} | ({"commits": commits[0]} if commits else {})

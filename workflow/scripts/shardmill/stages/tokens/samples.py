@@ -1,129 +1,139 @@
-"""Between the rows of the sources and the documents of token shards."""
+"""Between the rows of the sources, the documents of token shards, and the samples made of them."""
 
 import os
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shardmill.corpus.shard import Shard
-from shardmill.errors import ShardmillError
-from shardmill.jobs.built import Built, key_of, name_of, shard_of
+from shardmill.corpus.verdicts import SPLITS, blocks_of
+from shardmill.errors import ShardmillError, some
+from shardmill.formats.documents import Ranges
+from shardmill.formats.token_shard import read_index
+from shardmill.jobs.built import Built
 from shardmill.jobs.receipt import Receipt
-from shardmill.stages.mixes import spec as mixes
-from shardmill.stages.mixes.gather import ORIGIN
-from shardmill.stages.tokens.spec import SPLITS, fates_path, token_prefix
-
-BLOCK_RECORDS = 1 << 20
+from shardmill.stages.tokens.judged import Judged, Row, judged_shards
+from shardmill.stages.tokens.spec import token_prefix
+from shardmill.urls import redact
 
 
-class Row(NamedTuple):
-    shard: Shard
-    number: int  # in the shard, which a slice may start in the middle of its file
+class Stored(ABC):
+    """One token shard. `rows_path` is the file that ties its documents to rows."""
 
-    @property
-    def in_file(self) -> int:
-        return self.shard.start + self.number
+    def __init__(self, receipt: Receipt, split: str, prefix: str, rows_path: str) -> None:
+        self.receipt, self.split, self.prefix, self.rows_path = receipt, split, prefix, rows_path
+        self.documents: int = receipt.stats[split]["documents"]
 
-    def __str__(self) -> str:
-        return f"row {self.in_file} of {self.shard.origin}"
+    @abstractmethod
+    def rows_of(self, documents: list[int]) -> list[Row]:
+        """The row of each of these documents, which are in rising order."""
 
+    @abstractmethod
+    def documents_of(self, row: Row) -> list[int]:
+        """The row's copies here."""
 
-class Stored(NamedTuple):
-    """One token shard of a source or a mix."""
-
-    prefix: str
-    split: str
-    receipt: Receipt
-
-    @property
-    def documents(self) -> int:
-        return int(self.receipt.stats[self.split]["documents"])
-
-    @property
-    def is_mixed(self) -> bool:
-        return self.receipt.entry.startswith("mixes/")
-
-    @property
-    def rows_path(self) -> str:
-        """The file that ties its documents to rows."""
-        return (mixes.origins_path if self.is_mixed else fates_path)(key_of(self.receipt))
+    def require_whole(self) -> None:
+        """By size only: hashing is for `shardmill verify`."""
+        for path in (f"{self.prefix}.bin", f"{self.prefix}.idx", self.rows_path):
+            if not os.path.isfile(path) or os.path.getsize(path) != self.receipt.files[path].bytes:
+                raise damaged(path)
 
 
-def stored_shards(built: Built) -> dict[str, Stored]:
-    """By prefix, and in order within each source or mix."""
-    shards = [
-        Stored(token_prefix(split, key_of(receipt)), split, receipt)
-        for receipt in built.of_rule("tokenize")
-        for split in SPLITS
-    ]
-    shards += [
-        Stored(mixes.token_prefix(key_of(receipt)), receipt.spec["split"], receipt)
-        for receipt in built.of_rule("gather")
-    ]
-    return {shard.prefix: shard for shard in shards}
+class SourceTokens(Stored):
+    def __init__(self, shard: Judged, split: str) -> None:
+        prefix = token_prefix(split, shard.receipt.key)
+        super().__init__(shard.receipt, split, prefix, shard.verdicts)
+        self.shard = shard
 
-
-def fates_of(reader: Receipt) -> str:
-    """The fates file of a job that tokenized a shard or counted its rows."""
-    return (fates_path if "dtype" in reader.stats else mixes.counted_fates_path)(key_of(reader))
-
-
-def blocks_of(path: str, dtype: Any) -> Iterator[tuple[int, NDArray[Any]]]:
-    """A file of records, a block at a time, each with the number of its first."""
-    with open(path, "rb") as file:
-        first = 0
-        while len(block := np.fromfile(file, dtype, BLOCK_RECORDS)):
-            yield first, block
-            first += len(block)
-
-
-def rows_of(built: Built, stored: Stored, documents: list[int]) -> list[Row]:
-    """The row of each of these documents, which are in rising order."""
-    wanted, rows = np.array(documents, np.int64), list[Row]()
-    if stored.is_mixed:
-        members = built.members(name_of(stored.receipt))
-        for document in documents:
-            origin = np.fromfile(stored.rows_path, ORIGIN, 1, offset=document * ORIGIN.itemsize)
-            rows += [Row(members[member].shard, row) for member, row in origin.tolist()]
-    else:
-        shard = shard_of(stored.receipt)
-        for first, fates in blocks_of(stored.rows_path, np.uint8):
-            own = first + np.flatnonzero(fates == SPLITS.index(stored.split))
-            rows += [Row(shard, row) for row in own[wanted[wanted < len(own)]].tolist()]
+    def rows_of(self, documents: list[int]) -> list[Row]:
+        wanted, rows = np.array(documents, np.int64), list[Row]()
+        for first, verdicts in blocks_of(self.rows_path):
+            own = first + np.flatnonzero(verdicts == SPLITS.index(self.split))
+            rows += [Row(self.shard, row) for row in own[wanted[wanted < len(own)]].tolist()]
             if not len(wanted := wanted[wanted >= len(own)] - len(own)):
-                break
-    if len(rows) != len(documents):
-        raise damaged(stored.rows_path)
-    return rows
+                return rows
+        raise damaged(self.rows_path)
+
+    def documents_of(self, row: Row) -> list[int]:
+        if row.shard.receipt is not self.receipt:
+            return []
+        self.require_whole()
+        own = np.fromfile(self.rows_path, np.uint8, row.position + 1) == SPLITS.index(self.split)
+        return [int(own[:-1].sum())] if own[-1] else []
 
 
-def documents_of(built: Built, stored: Stored, row: Row) -> list[int]:
-    """The row's copies in a split of its own shard, or in a mix's part, which may repeat it."""
-    if stored.is_mixed:
-        members = built.members(name_of(stored.receipt))
-        numbers = [number for number, member in enumerate(members) if member.shard == row.shard]
-        return [
-            first + int(index)
-            for number in numbers
-            for first, origins in blocks_of(stored.rows_path, ORIGIN)
-            for index in np.flatnonzero(origins["row"] == row.number)
-            if origins["member"][index] == number
-        ]
-    fate, before = SPLITS.index(stored.split), 0
-    for first, fates in blocks_of(stored.rows_path, np.uint8):
-        before += int(np.count_nonzero(fates[: row.number - first] == fate))
-        if row.number < first + len(fates):
-            return [before] if fates[row.number - first] == fate else []
-    raise damaged(stored.rows_path)
+class Piece(NamedTuple):
+    """The tokens that a sample has of one document."""
+
+    shard: Stored
+    document: int
+    start: int
+    stop: int
+    length: int  # of the whole document
 
 
-def require_whole(stored: Stored) -> None:
-    """By size only: hashing is for `shardmill verify`."""
-    for path in (f"{stored.prefix}.bin", f"{stored.prefix}.idx", stored.rows_path):
-        if not os.path.isfile(path) or os.path.getsize(path) != stored.receipt.files[path].bytes:
-            raise damaged(path)
+class Sample(NamedTuple):
+    file: str
+    token: int  # where it starts among the file's tokens
+    pieces: list[Piece]
+
+
+class Samples:
+    """How one split counts its samples. Here, each document of its token shards is one."""
+
+    made_from: Sequence[str] = ()  # the names of other entries
+    takes_length = False
+
+    def __init__(self, shards: list[Stored]) -> None:
+        self.shards, self.ranges = shards, Ranges([shard.documents for shard in shards])
+
+    def sample(self, number: int) -> Sample:
+        which, document = self.ranges.find(number)
+        (shard := self.shards[which]).require_whole()
+        lengths = read_index(f"{shard.prefix}.idx").lengths(0, document + 1)
+        whole = Piece(shard, document, 0, int(lengths[-1]), int(lengths[-1]))
+        return Sample(f"{shard.prefix}.bin", int(lengths[:-1].sum()), [whole])
+
+    def holding(self, shard: Stored, document: int) -> list[int] | str:
+        """The samples that have a part of the document, or the reason why there is none."""
+        return [self.ranges.starts[self.shards.index(shard)] + document]
+
+
+def by_entry(shards: Iterable[Stored]) -> dict[str, dict[str, Samples]]:
+    grouped: dict[str, dict[str, list[Stored]]] = {}
+    for shard in shards:
+        grouped.setdefault(shard.receipt.entry, {}).setdefault(shard.split, []).append(shard)
+    return {entry: {key: Samples(own[key]) for key in own} for entry, own in grouped.items()}
+
+
+def samples(built: Built, length: int) -> dict[str, dict[str, Samples]]:
+    return by_entry(SourceTokens(Judged(r), s) for r in built.of_rule("tokenize") for s in SPLITS)
+
+
+def rows_named(built: Built, file: str, number: int) -> Iterator[tuple[Row, str]]:
+    """The row in each shard that has it, with its verdict there."""
+    origins, held, real = [], [], os.path.realpath(file)
+    for shard in judged_shards(built):
+        position = 0
+        for own, rows in shard.files():
+            origins.append(own.origin)
+            if own.origin == redact(file) or os.path.realpath(own.path) == real:
+                held.append(rows)
+                if number in rows:
+                    row = Row(shard, position + rows.index(number))
+                    if not len(found := np.fromfile(shard.verdicts, np.uint8, 1, "", row.position)):
+                        raise damaged(shard.verdicts)
+                    yield row, shard.stats["verdicts"][found[0]]
+            position += len(rows)
+    if not held:
+        read = some(list(dict.fromkeys(origins)), 5)
+        raise ShardmillError(f"the build did not read {redact(file)}. It read {read}")
+    if not any(number in rows for rows in held):
+        ranges = some([f"{rows[0]} to {rows[-1]}" for rows in dict.fromkeys(held) if rows])
+        raise ShardmillError(
+            f"the build read no row {number} of {redact(file)}. Its rows are: {ranges or 'none'}."
+        )
 
 
 def damaged(path: str) -> ShardmillError:

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from statistics import fmean
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from shardmill.corpus.read import Batch
-from shardmill.corpus.shard import Shard
+from shardmill.config.model import Config
+from shardmill.corpus.shard import FileRange
+from shardmill.corpus.verdicts import Validation, text_hashes
 from shardmill.errors import some
 from shardmill.fetch.listing import Listing
-from shardmill.fetch.network import REQUESTS_AT_ONCE
-from shardmill.stages.tokens.heads import Head, NotSampledError, read_head, stored_size
-from shardmill.stages.tokens.spec import VAL, Validation
-from shardmill.stages.tokens.split import row_fates
+from shardmill.network import REQUESTS_AT_ONCE
+from shardmill.stages.forecast import Size
+from shardmill.stages.tokens.heads import Head, HeadReader, NotSampledError
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.encoder import Encoder
 
@@ -28,112 +28,88 @@ SLOW_ENGINE_SHARE = 1 / 12  # of the text that was read, `tokenizers` gets this 
 PIECE_CHARACTERS = 1 << 14  # and of a long document, this much
 
 
-class Size(msgspec.Struct):
-    documents: float = 0
-    dropped: float = 0
-    text_bytes: float = 0
-    tokens: float = 0
-    val_tokens: float = 0
-    # On one core of this machine.
-    read_seconds: float = 0
-    encode_seconds: float = 0
-
-    def add(self, other: "Size", times: float = 1) -> None:
-        for name in self.__struct_fields__:
-            setattr(self, name, getattr(self, name) + times * getattr(other, name))
-
-
 @dataclass
 class Estimate:
     subsets: dict[str, Size] = field(default_factory=dict)  # those that could be estimated
-    whole: bool = True  # all subsets are
+    total: Size | None = field(default_factory=Size)  # if all of them could
     exact: bool = True  # every row was read and tokenized
-    example: tuple[Shard, int, str] | None = None  # a row and its text
+    example: tuple[FileRange, int, str] | None = None  # a row and its text
     sampled_files: int = 0
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def total(self) -> Size | None:
-        total = Size()
-        for size in self.subsets.values():
-            total.add(size)
-        return total if self.whole else None
-
 
 class Estimator:
-    def __init__(self, validation: Validation, skip_bad_rows: bool, by_subset: bool) -> None:
-        self.encoder = Encoder()
+    def __init__(self, tokenizer: str, config: Config) -> None:
+        self._tokenizer, self.encoder = tokenizer, Encoder(tokenizer)
         self.encoder.encode(["Loading is not to be timed."])
-        self._validation, self._skip_bad_rows, self._by_subset = (
-            validation,
-            skip_bad_rows,
-            by_subset,
-        )
+        self._validation = Validation(**config.validation.model_dump())
+        self._skip_bad_rows, self._by_subset = config.bad_rows == "skip", bool(config.mixes)
 
     def estimate(self, listing: Listing, budget: int) -> Estimate:
         """Reads about `budget` bytes of text."""
-        groups = defaultdict(list)
+        groups: dict[str, list[FileRange]] = defaultdict(list)
         for shard in listing.shards:
-            groups[shard.subset * self._by_subset].append(shard)
-        picks = {name: _pick(shards, budget, len(groups)) for name, shards in groups.items()}
-        shards = [shard for own in picks.values() for shard in own]
-        sizes = [stored_size(shard) for shard in shards]
+            files = [replace(file, tokenizer=self._tokenizer) for file in shard.files]
+            groups[shard.subset if self._by_subset else ""] += files
+        picks = {name: _pick(files, budget, len(groups)) for name, files in groups.items()}
+        files = [file for own in picks.values() for file in own]
+        sizes = [file.stored_bytes() for file in files]
         is_small = None not in sizes and sum(filter(None, sizes)) <= budget // 8
-        each = budget if is_small else max(budget // len(shards), LEAST_FILE_BYTES)
+        each = budget if is_small else max(budget // len(files), LEAST_FILE_BYTES)
 
-        def read(shard: Shard) -> tuple[Head | str, float]:
-            started, address = time.thread_time(), listing.addresses.get(shard.key, "")
+        def read(file: FileRange) -> tuple[Head | str, float]:
+            started, address = time.thread_time(), listing.addresses.get(file.download, "")
             try:
-                head = read_head(shard, address, each, self._skip_bad_rows)
+                head = HeadReader(file, address, each, self._skip_bad_rows).read()
             except NotSampledError as error:
                 return str(error).rstrip("."), 0
             return head, time.thread_time() - started
 
         estimate, obstacles = Estimate(), defaultdict(list)
-        sized: dict[Shard, Size] = {}
+        sized: dict[FileRange, Size] = {}
         with ThreadPoolExecutor(REQUESTS_AT_ONCE if listing.addresses else 1) as threads:
-            for shard, (head, seconds) in zip(shards, threads.map(read, shards), strict=True):
+            for file, (head, seconds) in zip(files, threads.map(read, files), strict=True):
                 if isinstance(head, str):
-                    obstacles[head].append(shard.origin)
+                    obstacles[head].append(file.origin)
                     continue
-                self._note(estimate, shard, head)
+                self._note(estimate, file, head)
                 if head.share:
-                    sized[shard] = self._size(estimate, shard, head, seconds, each)
+                    sized[file] = self._size(estimate, file, head, seconds, each)
                 else:
-                    obstacles["nothing tells how much of it the first rows are"].append(
-                        shard.origin
-                    )
-        estimate.notes += [f"not estimated: {some(f, 2)}: {why}" for why, f in obstacles.items()]
+                    obstacles["nothing tells how much of it the first rows are"].append(file.origin)
+        estimate.notes += [f"not estimated: {some(f, 2)}: {o}" for o, f in obstacles.items()]
         for name, weights in picks.items():
             estimate.exact &= len(weights) == len(groups[name])
             if weights.keys() <= sized.keys():
                 estimate.subsets[name] = total = Size()
-                for shard, weight in weights.items():
-                    total.add(sized[shard], weight)
+                for file, weight in weights.items():
+                    total.add(sized[file], weight)
+                if estimate.total:
+                    estimate.total.add(total)
             else:
-                estimate.whole = estimate.exact = False
+                estimate.total, estimate.exact = None, False
         return estimate
 
-    def _note(self, estimate: Estimate, shard: Shard, head: Head) -> None:
+    def _note(self, estimate: Estimate, file: FileRange, head: Head) -> None:
         estimate.sampled_files += 1
         if head.bad_rows and not any("bad" in note for note in estimate.notes):
             estimate.notes.append(
-                f"{head.bad_rows:,} of the first {len(head.texts):,} rows of {shard.origin} are "
+                f"{head.bad_rows:,} of the first {len(head.texts):,} rows of {file.origin} are "
                 "bad, and will be skipped"
             )
-        rows = range(len(head.texts))[shard.start : shard.stop]
+        rows = range(len(head.texts))[file.start : file.stop]
         if not estimate.example and (usable := [row for row in rows if head.texts[row]]):
-            estimate.example = shard, usable[0], head.texts[usable[0]]
+            estimate.example = file, usable[0], head.texts[usable[0]]
 
     def _size(
-        self, estimate: Estimate, shard: Shard, head: Head, seconds: float, budget: int
+        self, estimate: Estimate, file: FileRange, head: Head, seconds: float, budget: int
     ) -> Size:
         assert head.share
         rows = head.texts
-        if is_read := head.share == 1 or (shard.stop or np.inf) <= len(rows):
-            rows, times = rows[shard.start : shard.stop], 1.0
+        if is_read := head.share == 1 or (file.stop or np.inf) <= len(rows):
+            rows, times = rows[file.start : file.stop], 1.0
         else:
-            times = max((shard.stop or len(rows) / head.share) - shard.start, 0) / max(len(rows), 1)
+            times = max((file.stop or len(rows) / head.share) - file.start, 0) / max(len(rows), 1)
         texts = list(filter(None, rows))
         size = Size(len(texts), len(rows) - len(texts), read_seconds=seconds / head.cut)
         size.text_bytes = sum(map(len, map(str.encode, texts))) / head.cut
@@ -147,11 +123,10 @@ class Estimator:
             size.encode_seconds = (time.process_time() - started) * scale
             frame = len(self.encoder.frozen.bos_ids + self.encoder.frozen.eos_ids)
             size.tokens = (int(lengths.sum()) - frame * len(tried)) * scale + frame * len(texts)
-            every, fraction = self._validation.every, self._validation.fraction
-            size.val_tokens = size.tokens * (1 / every if every else fraction or 0)
+            size.val_tokens = size.tokens * self._validation.share
             if is_exact:
-                fates = row_fates(Batch(0, rows), self._validation)[list(map(bool, rows))]
-                size.val_tokens = int(lengths[fates == VAL].sum())
+                held_out = self._validation.holds_out(file.start, text_hashes(rows))
+                size.val_tokens = int(lengths[held_out[list(map(bool, rows))]].sum())
         (scaled := Size()).add(size, times)
         return scaled
 
@@ -172,16 +147,16 @@ class Estimator:
         return pieces
 
 
-def _pick(shards: list[Shard], budget: int, groups: int) -> dict[Shard, float]:
+def _pick(files: list[FileRange], budget: int, groups: int) -> dict[FileRange, float]:
     """The files to sample, evenly spaced by size, and how many like it each stands for."""
-    known = [size for size in map(stored_size, shards) if size is not None]
+    known = [size for size in map(FileRange.stored_bytes, files) if size is not None]
     usual = fmean(known or [budget])
-    sizes = [usual if (size := stored_size(shard)) is None else size for shard in shards]
-    small = 0 if shards[0].remote else min(int(budget / 4 / max(usual, 1)), MOST_FILES)
+    sizes = [usual if (size := file.stored_bytes()) is None else size for file in files]
+    small = 0 if files[0].remote else min(int(budget / 4 / max(usual, 1)), MOST_FILES)
     count = max(1, max(USUAL_FILES, small) // groups)
-    if len(shards) <= count or not sum(sizes):
-        return dict.fromkeys(shards[:count], 1)
+    if len(files) <= count or not sum(sizes):
+        return dict.fromkeys(files[:count], 1)
     ends = list(accumulate(sizes))
     step = ends[-1] / count
     hits = Counter(bisect_right(ends, step * (number + 0.5)) for number in range(count))
-    return {shards[index]: times * step / sizes[index] for index, times in hits.items()}
+    return {files[index]: times * step / sizes[index] for index, times in hits.items()}

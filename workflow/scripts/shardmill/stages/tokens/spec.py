@@ -1,28 +1,19 @@
-"""The settings that decide one shard's tokens, and where they go."""
+"""Where a shard's tokens and verdicts go, and what its jobs need of the frozen tokenizer."""
 
-import msgspec
+from shardmill.paths import STATE, TOKENIZER, TOKENS
+from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, TEXT_ONLY
+from shardmill.tokenizer.settings import CONFIG, TOKEN_MAP
 
-from shardmill.corpus.shard import Shard
-from shardmill.paths import ROW_FATES, TOKENS
-
-SPLITS = ("train", "val")
-# A shard's fates file has one of these bytes for each row, which ties documents to rows.
-TRAIN, VAL, DROPPED = 0, 1, 2
-
-
-class Validation(msgspec.Struct, omit_defaults=True):
-    fraction: float | None = None
-    every: int | None = None
-
-
-class TokenizeSpec(msgspec.Struct):
-    shard: Shard
-    validation: Validation
+# `engine` is the config's: a user who finds the fast one wrong wants all its tokens replaced.
+DECIDES_IDS = [f"{TOKENIZER}/{PUBLISHED}", f"{TOKENIZER}/{TEXT_ONLY}"]
+DECIDES_IDS += ["bos_ids", "eos_ids", "parse_special_tokens", "engine"]
+DECIDES_CHATS = [*DECIDES_IDS, *(f"{TOKENIZER}/{n}" for n in (CHAT_TEMPLATE, CONFIG, TOKEN_MAP))]
 
 
 def token_prefix(split: str, shard_key: str) -> str:
     return f"{TOKENS}/{split}/{shard_key}"
 
 
-def fates_path(shard_key: str) -> str:
-    return f"{ROW_FATES}/{shard_key}.fates"
+def verdicts_path(job_id: str) -> str:
+    rule, _, shard_key = job_id.partition("/")
+    return f"{STATE}/rows/{shard_key}.fates{'' if rule == 'tokenize' else '.counted'}"

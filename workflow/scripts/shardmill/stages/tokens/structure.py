@@ -57,7 +57,7 @@ class Rules:
         if len(ids) and (ids.min() < 0 or int(ids.max()) >= frozen.vocab_size):
             outside = per_document((ids < 0) | (ids.astype(np.int64) >= frozen.vocab_size))
             yield outside > 0, f"has an id outside the vocabulary of {frozen.vocab_size:,}"
-        yield lengths < len(bos) + len(eos) * (not chats), "is too short for its BOS and EOS"
+        yield lengths < len(bos) + (0 if chats else len(eos)), "is too short for its BOS and EOS"
         for offset, token in enumerate(bos):
             yield ids[ends - lengths + offset] != token, "does not start with BOS"
         if chats:  # a template may end each turn with EOS, and put white space after the last
@@ -83,16 +83,18 @@ def _is_lossless(definition: Definition) -> bool:
     )
 
 
-def _checked_batches(
-    audit: Audit, prefix: str, dtype: str, counts: dict[str, int] | None
+def check_shard(
+    audit: Audit, rules: Rules, prefix: str, counts: dict[str, int] | None, chats: bool
 ) -> Iterator[tuple[int, Documents]]:
-    """The documents, each batch with the number of its first, for as long as the index holds."""
+    """Also yields each batch with the number of its first document, for other checks to use."""
     if not audit.sound(f"{prefix}.idx", f"{prefix}.bin"):
         return
     with audit.reading(f"{prefix}.idx"):
-        file = _open(prefix, dtype)
+        file = _open(prefix, rules.frozen.dtype)
         first = tokens = 0
         for documents in file.batches(0, file.rows, BATCH_TOKENS):
+            if fault := rules.fault(documents, chats):
+                audit.wrong(f"{prefix}.bin", f"document {first + fault[0]:,} {fault[1]}")
             yield first, documents
             first, tokens = first + len(documents.lengths), tokens + len(documents.ids)
         if counts and (first, tokens) != (counts["documents"], counts["tokens"]):
@@ -112,13 +114,3 @@ def _open(prefix: str, dtype: str) -> TokenFile:
     if not has_own_document_table(file.index):
         raise ValueError("its table of documents does not give each sequence its own")
     return file
-
-
-def check_shard(
-    audit: Audit, rules: Rules, prefix: str, counts: dict[str, int] | None, chats: bool
-) -> Iterator[tuple[int, Documents]]:
-    """Also yields the batches, so that other checks need not read them again."""
-    for first, documents in _checked_batches(audit, prefix, rules.frozen.dtype, counts):
-        if fault := rules.fault(documents, chats):
-            audit.wrong(f"{prefix}.bin", f"document {first + fault[0]:,} {fault[1]}")
-        yield first, documents

@@ -1,50 +1,101 @@
-"""The job that tokenizes one shard."""
+"""The steps that read the sources: sample them for the tokenizer, judge their rows, encode them."""
 
+import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import msgspec
 
-from shardmill.corpus.accounted import AccountedReader
-from shardmill.corpus.read import Batch
+from shardmill.corpus.read import FileReader, skip
+from shardmill.corpus.rows import Batch, KeptRows
+from shardmill.corpus.shard import FileRange
+from shardmill.corpus.user_code import forget_touched_files, touched_files
+from shardmill.corpus.verdicts import DROPPED, SPLITS, ShardSpec, Verdicts
+from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.formats.token_shard import TokenShardWriter
-from shardmill.jobs.run import Run
+from shardmill.jobs.run import HashedFile, Run
 from shardmill.overlap import ahead
-from shardmill.stages.tokens.profile import Profile
-from shardmill.stages.tokens.spec import DROPPED, SPLITS, TokenizeSpec, fates_path, token_prefix
-from shardmill.stages.tokens.split import row_fates
-from shardmill.tokenizer.encoder import Encoder
+from shardmill.paths import BAD_ROWS, TOKENIZER
+from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN, Profile
+from shardmill.stages.tokens.spec import token_prefix, verdicts_path
+from shardmill.tokenizer.encoder import Encoder, sample_of
+from shardmill.tokenizer.frozen import FAST, FreezeSpec
 
 
-def tokenize(spec: TokenizeSpec, run: Run) -> dict[str, Any]:
-    shard = spec.shard
-    reader = AccountedReader(shard, run)
-    encoder, profile = Encoder(), Profile(shard.start)
+def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
+    from shardmill.tokenizer.freeze import frozen_files
 
-    def encoded(batches: Iterable[Batch]) -> Iterator[tuple[NDArray[np.uint8], Documents]]:
+    samples = {}
+    for source, file in msgspec.convert(run.job.hints["sample"], dict[str, FileRange]).items():
+        with suppress(ShardmillError, StopIteration):  # the shard's own job reports it
+            if texts := list(filter(None, next(iter(FileReader(file, skip))).texts)):
+                samples[source] = sample_of(texts)
+    frozen, files = frozen_files(spec, [text for texts in samples.values() for text in texts])
+    for name, content in files.items():
+        run.write(f"{TOKENIZER}/{name}", content)
+    run.notes = {"commit": frozen.commit, "sampled": list(samples)}
+    versions = run.job.hints["versions"]
+    run.versions = versions if FAST in files else {"tokenizers": versions["tokenizers"]}
+    return msgspec.structs.asdict(frozen)
+
+
+def tokenize(spec: ShardSpec, run: Run) -> dict[str, Any]:
+    shard, stats = spec.shard, dict[str, Any]()
+    encoder, profile = Encoder(), Profile()
+
+    def encoded(batches: Iterable[Batch]) -> Iterator[tuple[Verdicts, Documents]]:
         for batch in batches:
-            # First, since it leaves each text's UTF-8 in the string for the others to reuse.
-            documents = encoder.encode_checked(list(filter(None, batch.texts)), shard)
+            documents = encoder.encode_checked(batch.kept(), shard.source, shard.files[0].origin)
             profile.add(batch, documents.lengths)
-            yield row_fates(batch, spec.validation), documents
+            yield batch.verdicts[batch.verdicts < DROPPED], documents
 
     writers = [
         TokenShardWriter(run.create(f"{p}.bin"), run.stage(f"{p}.idx"), encoder.frozen.dtype)
         for p in (token_prefix(split, shard.key) for split in SPLITS)
     ]
-    fates_file = run.create(fates_path(shard.key))
-    for fates, documents in ahead(encoded(ahead(reader))) if run.threads > 1 else encoded(reader):
-        fates_file.write(fates.data)
-        kept = fates[fates != DROPPED]
-        for fate, writer in enumerate(writers):
-            writer.add(documents.select(kept == fate))
-
+    rows = _recorded_rows(spec, run, stats)
+    for verdicts, documents in ahead(encoded(ahead(rows))) if run.threads > 1 else encoded(rows):
+        for split, writer in enumerate(writers):
+            writer.add(documents.select(verdicts == split))
     return {
-        **reader.stats(),
+        **stats,
         **profile.stats(),
         "fallback_documents": encoder.fallback_documents,
         "dtype": encoder.frozen.dtype,
         **{split: writer.close() for split, writer in zip(SPLITS, writers, strict=True)},
     }
+
+
+def count_rows(spec: ShardSpec, run: Run) -> dict[str, Any]:
+    stats: dict[str, Any] = {}
+    for _ in _recorded_rows(spec, run, stats):
+        pass
+    return stats
+
+
+def _recorded_rows(spec: ShardSpec, run: Run, stats: dict[str, Any]) -> Iterator[Batch]:
+    """Stores each row's verdict and each bad row. At the end, the counts are in `stats`."""
+    shown: list[dict[str, Any]] = []
+    lists: list[HashedFile] = []
+
+    def list_bad_row(row: dict[str, Any]) -> None:
+        if not lists:
+            lists.append(run.create(f"{BAD_ROWS}/{spec.shard.key}.jsonl"))
+        lists[0].write(msgspec.json.encode(row) + b"\n")
+        if len(shown) < BAD_ROWS_SHOWN:
+            shown.append(row)
+
+    forget_touched_files()
+    rows = KeptRows(spec, list_bad_row if run.settings.skip_bad_rows else None, run.threads)
+    verdicts = run.create(verdicts_path(run.job.id))
+    for batch in rows:
+        verdicts.write(batch.verdicts.data)
+        yield batch
+        run.progress(rows.done, 1)
+    run.input_hashes, run.skipped_bad_rows = rows.file_hashes(), bool(shown)
+    if any(file.reader or file.transform for file in (*spec.shard.files, *spec.other_readings)):
+        own = set(map(os.path.abspath, [*run.input_hashes, *run.job.reads]))
+        run.opened = [path for path in touched_files() if os.path.abspath(path) not in own]
+    stats |= rows.stats() | {"bad_rows": shown}

@@ -59,7 +59,7 @@ def locate(url: str) -> tuple[Any, str]:
 
     headers = {"Accept-Encoding": "identity"}
     if userinfo:
-        pair = unquote(userinfo[:-1]) + ":" * (":" not in userinfo)
+        pair = unquote(userinfo[:-1]) + ("" if ":" in userinfo else ":")
         headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
     client = {
         # By default aiohttp ends any download after five minutes, and unpacks some .gz files.

@@ -1,0 +1,47 @@
+# Let a command line or another workflow ask for the results that only a receipt lists.
+
+LISTED_FILES = (
+    r"datasets/[^/]+/[^/]+/[^/]+",
+    r"mixes/[^/]+/([^/]+/[^/]+\.parquet|README\.md)",
+    r"exports/[^/]+/[^/]+",
+    r"tokenizer/(?!(tokenizer|shardmill)\.json)[^/]+",
+    r"tokens/manifest\.json",
+    r"(bad-rows|\.shardmill/(downloads|origins|shuffle))/.+",
+    r"\.shardmill/(rows/.+\.fates|exports/[^/]+/tokenizer\.json)",
+)
+FOLDERS = (
+    r"(datasets|mixes|mix-tokens)/[^/]+(/(train|val|test))?",
+    r"(exports|tokens/train|tokens/val)/[^/]+",
+    r"tokenizer",
+)
+
+
+rule result_file:
+    input:
+        makers_of_file,
+    output:
+        "results/{file}",
+    log:
+        "logs/result_file/{file}.log",
+    wildcard_constraints:
+        file="|".join(LISTED_FILES),
+    localrule: True
+    conda:
+        ENVIRONMENT
+
+
+rule result_folder:
+    input:
+        makers_of_folder,
+    output:
+        directory("results/{folder}"),
+    log:
+        "logs/result_folder/{folder}.log",
+    wildcard_constraints:
+        folder="|".join(FOLDERS),
+    localrule: True
+    conda:
+        ENVIRONMENT
+
+
+ruleorder: export > result_file

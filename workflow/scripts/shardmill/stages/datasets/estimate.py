@@ -1,0 +1,20 @@
+"""Each dataset's size, before `min_tokens` and `max_tokens`, and so at most."""
+
+from shardmill.formats.catalog import FORMATS
+from shardmill.stages.datasets.plan import sources_of
+from shardmill.stages.forecast import Facts, Forecast
+
+
+def estimate(forecast: Forecast) -> Facts:
+    datasets: Facts = {}
+    for name, settings in forecast.config.datasets.items() if forecast.can_plan else ():
+        datasets[name] = {"format": settings.format}
+        sources = sources_of(name, settings, forecast.config)
+        if forecast.sizes.keys() >= set(sources):
+            sizes = [forecast.sizes[source] for source in sources]
+            tokens = sum(size.tokens for size in sizes)
+            disk = (
+                4 * tokens if FORMATS[settings.format].packed else sum(map(forecast.stored, sizes))
+            )
+            datasets[name] |= {"tokens": round(tokens), "disk_bytes": forecast.written(disk)}
+    return {"datasets": datasets}

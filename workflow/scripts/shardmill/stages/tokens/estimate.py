@@ -1,0 +1,128 @@
+"""Each source as the model will see it, and its size."""
+
+import re
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from tokenizers import Tokenizer
+
+from shardmill.corpus.shard import FileRange
+from shardmill.errors import ShardmillError
+from shardmill.fetch.listing import Listing, list_source
+from shardmill.fetch.recorded import Record
+from shardmill.fetch.splits import UncountedError
+from shardmill.printable import quoted
+from shardmill.stages.forecast import Facts, Forecast
+from shardmill.stages.tokens.sizes import Estimator
+from shardmill.stages.tokens.sources import checked_listing
+from shardmill.tokenizer.chat import Chat
+from shardmill.tokenizer.freeze import frozen_files
+from shardmill.tokenizer.frozen import PUBLISHED, FreezeSpec
+
+SAMPLE_BYTES = 72 << 20  # of text, shared among the sources
+SOURCE_BYTES = range(2 << 20, 32 << 20)
+EXAMPLE_CHARACTERS = 600
+
+
+def estimate(forecast: Forecast) -> Facts:
+    sources = _Sources(forecast)
+    tokenizer = sources.tokenizer()
+    return {"tokenizer": tokenizer, "sources": {n: sources.one(n) for n in forecast.config.sources}}
+
+
+class _Sources:
+    def __init__(self, forecast: Forecast) -> None:
+        self._forecast, config = forecast, forecast.config
+        assert config.tokenizer
+        spec = msgspec.convert(config.tokenizer.model_dump(), FreezeSpec)
+        self._frozen, files = frozen_files(spec, [])
+        for name, content in files.items():
+            Path(forecast.folder, name).write_bytes(content)
+        self._tokenizer = Tokenizer.from_buffer(files[PUBLISHED])
+        self._estimator = Estimator(forecast.folder, config)
+        forecast.token_bytes = np.dtype(self._frozen.dtype).itemsize
+
+    def tokenizer(self) -> Facts:
+        facts = msgspec.structs.asdict(self._frozen)
+        lines = ["Tokenizer {name}: {vocab_size:,} ids as {dtype}, by {engine}".format_map(facts)]
+        for role, where in (("bos", "before"), ("eos", "after")):
+            facts[role] = list(map(self._tokenizer.id_to_token, ids := facts[f"{role}_ids"]))
+            tokens = " ".join(map("{} ({})".format, facts[role], ids))
+            lines.append(
+                f"  {role.upper()}: {f'{tokens} {where} each document' if ids else 'none'}"
+            )
+        self._forecast.paragraphs.append("\n".join(lines))
+        return facts
+
+    def one(self, name: str) -> Facts:
+        forecast, notes = self._forecast, list[str]()
+        budget = SAMPLE_BYTES // len(forecast.config.sources)
+        budget = min(max(budget, SOURCE_BYTES.start), SOURCE_BYTES.stop)
+        try:
+            listing = self._list(name, notes)
+            estimate = self._estimator.estimate(listing, budget)
+        except ShardmillError as error:
+            prefix = f"sources.{name}: "
+            forecast.problems.append(prefix + str(error).removeprefix(prefix))
+            return {}
+        facts = {
+            "files": sum(len(shard.files) for shard in listing.shards),
+            "sampled_files": estimate.sampled_files,
+            "exact": estimate.exact,
+            "notes": notes + estimate.notes,
+            "example": estimate.example and self._example(name, *estimate.example),
+        }
+        forecast.notes += [f"{name}: {note}." for note in notes + estimate.notes]
+        forecast.sizes.update(((name, subset), own) for subset, own in estimate.subsets.items())
+        if notes or not (size := estimate.total):
+            return facts
+        if not size.documents:
+            problem = "has no text" if estimate.exact else "has no text in any row that was sampled"
+            forecast.problems.append(f"sources.{name} {problem}. Check its `files` and `text`.")
+        if estimate.exact:
+            forecast.exact.add(name)
+        is_tokenized = forecast.config.sources[name].tokenize
+        forecast.sizes[name] = size
+        forecast.seconds += size.read_seconds + (size.encode_seconds if is_tokenized else 0)
+        counts = ("documents", "dropped", "text_bytes", "tokens", "val_tokens")
+        facts |= {count: round(getattr(size, count)) for count in counts}
+        return facts | {"disk_bytes": round(forecast.stored(size)) if is_tokenized else 0}
+
+    def _list(self, name: str, notes: list[str]) -> Listing:
+        record, config = Record(name, is_trial=True), self._forecast.config
+        try:
+            return self._forecast.listings.setdefault(name, checked_listing(record, config))
+        except UncountedError:
+            source = config.sources[name]
+            assert source.dataset
+            notes.append(
+                f"not estimated, nor are mixes and datasets: placing {source.dataset.split} means "
+                "downloading its files to count their rows. The document is from the whole split"
+            )
+            whole = {"split": re.sub(r"\[.*?\](\(\w+\))?", "", source.dataset.split)}
+            dataset = source.dataset.model_copy(update=whole)
+            return list_source(record, source.model_copy(update={"dataset": dataset}))
+
+    def _example(self, name: str, file: FileRange, row: int, text: str) -> Facts:
+        """The document decoded from its ids, so that it shows what the tokenizer loses."""
+        frozen, ids = self._frozen, self._estimator.encoder.encode([text]).ids.tolist()
+
+        def role(position: int) -> str:
+            if position < len(frozen.bos_ids) and ids[position] == frozen.bos_ids[position]:
+                return "BOS"
+            is_eos = ids[position] in frozen.eos_ids
+            is_last = position >= len(ids) - len(frozen.eos_ids)
+            return "EOS" if is_eos and (is_last or isinstance(text, Chat)) else ""
+
+        shown = ""
+        for mark, positions in groupby(range(len(ids)), role):
+            decoded = self._tokenizer.decode([ids[p] for p in positions], skip_special_tokens=False)
+            shown += f"[{mark} {decoded}]" if mark else decoded
+        ends = ids if len(ids) <= 10 else [*ids[:5], "...", *ids[-5:]]
+        self._forecast.paragraphs.append(
+            f"{name}: {file.origin}, row {row}\n{quoted(shown, EXAMPLE_CHARACTERS)}\n"
+            f"  {len(ids):,} ids: {' '.join(map(str, ends))}"
+        )
+        return {"file": file.origin, "row": row, "ids": ids, "text": shown}
