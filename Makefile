@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 TORCH := torch==2.13.0
+TOKENIZERS_1 := tokenizers==1.0.1
 # snakefmt looks for shfmt here.
 export PATH := $(abspath $(BIN)):$(PATH)
 
@@ -11,8 +12,8 @@ export PATH := $(abspath $(BIN)):$(PATH)
 demo: $(VENV)/runtime.done
 	$(BIN)/snakemake --cores 2
 
-test: lint
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+test: lint $(VENV)/tokenizers-1.done
+	SHARDMILL_TEST_TOKENIZERS_1=$(VENV)/tokenizers-1 $(BIN)/pytest --numprocesses auto --dist worksteal
 
 # Starts and stops a one-node cluster, so it needs root and a machine that belongs to no cluster.
 test-slurm: $(VENV)/test.done
@@ -49,6 +50,11 @@ $(VENV)/runtime.done: envs/requirements.txt pyproject.toml
 $(VENV)/test.done: envs/requirements-test.txt $(VENV)/runtime.done
 	$(PIP) --no-deps --requirement envs/requirements-test.txt
 	$(PIP) --no-warn-conflicts $(TORCH)
+	touch $@
+
+# transformers needs tokenizers 0.23, so the tests find 1.0 in a folder of its own.
+$(VENV)/tokenizers-1.done: Makefile $(VENV)/runtime.done
+	$(PIP) --no-deps --upgrade --target $(VENV)/tokenizers-1 $(TOKENIZERS_1)
 	touch $@
 
 # Needs uv. Add UPGRADE=--upgrade to move to the newest releases.

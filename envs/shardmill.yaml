@@ -44,12 +44,13 @@ dependencies:
       - jsonschema==4.26.0
       - jsonschema-specifications==2025.9.1
       - jupyter-core==5.9.1
+      - llvmlite==0.50.0
       - markupsafe==3.0.4
       - msgspec==0.23.0
       - multidict==7.3.0
       - nbformat==5.11.1
-      - numpy==2.4.6 ; python_full_version < '3.12'
-      - numpy==2.6.0 ; python_full_version >= '3.12'
+      - numba==0.68.1
+      - numpy==2.4.6
       - packaging==25.0
       - platformdirs==4.16.0
       - propcache==0.5.4
