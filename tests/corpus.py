@@ -5,7 +5,7 @@ import json
 import random
 from functools import cache
 
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 EOS = "<|endoftext|>"
 WORDS = [
@@ -50,6 +50,8 @@ def jsonl_gz(documents):
 
 def train_tokenizer(pattern=None, specials=(EOS,), extra_text=()):
     """A small byte-level BPE, split like GPT-2 or by `pattern`."""
+    from tokenizers import trainers  # 1.0 has none, and a process with it imports this file
+
     tokenizer = Tokenizer(models.BPE())
     bytes_step = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pattern is None)
     tokenizer.pre_tokenizer = bytes_step

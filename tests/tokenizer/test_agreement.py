@@ -2,7 +2,9 @@
 
 import json
 import random
+import re
 import string
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,7 @@ REAL_TEXT = [
 ]
 SPLIT = r"[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
 HARD = ["4567", "\n\n n", "\r\n\n", " ▁", " \u180e1", "<x>foo", "a$b+c", "Σ", "a  \n  b"]
+EDGES = [" a", "▁a", "[INST] a", "a [INST]b", " [INST]", "<s>a", "<0x41>"]
 
 
 def generated_text():
@@ -39,10 +42,10 @@ def generated_text():
     ]
 
 
-def check(project, documents, name="tok.json"):
+def check(project, documents, name="tok.json", **settings):
     """Build the documents, compare every id, and return the engine that ran."""
     project.write("data/x.jsonl", jsonl(documents))
-    project.config["tokenizer"] = {"name": name, "bos": False, "eos": False}
+    project.config["tokenizer"] = {"name": name, "bos": False, "eos": False, **settings}
     project.config["validation"] = {"fraction": 0}
     project.build()
     tokenizer = Tokenizer.from_file(str(project.results / "tokenizer/tokenizer.json"))
@@ -64,7 +67,25 @@ def check(project, documents, name="tok.json"):
     ],
 )
 def test_published_tokenizers(project, name, engine):
-    assert check(project, REAL_TEXT + generated_text() + HARD, name) == engine
+    generated = generated_text()
+    if "bert-base" in name:  # 1.0 knows the punctuation of later versions of Unicode
+        generated = ["".join(filter(_in_unicode_3, text)) for text in generated]
+    assert check(project, REAL_TEXT + generated + HARD, name) == engine
+
+
+def _in_unicode_3(character):
+    return unicodedata.ucd_3_2_0.category(character) == unicodedata.category(character) != "Cn"
+
+
+def test_nfc_leaves_alone_the_marks_that_came_after_unicode_9(project):
+    tokenizer = Tokenizer.from_str(default_tokenizer_json())
+    tokenizer.normalizer = normalizers.NFC()
+    project.write("tok.json", tokenizer.to_str())
+    marks = [c for c in map(chr, range(0x20000)) if unicodedata.combining(c)]
+    documents = [f"a{c}\u0323\u0334 e\u0301{c}\u034f{c}" for c in marks]
+    documents += ["\U00011935\U00011930", "\u034f🥲\u034f\u034f🥲e\u0301", "🥲"]
+    assert check(project, documents) == "fastokens"
+    assert check(project, documents, engine="tokenizers") == "tokenizers"
 
 
 def tokenizer_of_all_pairs(pattern, split_digits=False):
@@ -75,7 +96,7 @@ def tokenizer_of_all_pairs(pattern, split_digits=False):
     return json.dumps(probes.with_all_pairs(json.loads(tokenizer.to_str())))
 
 
-def sentencepiece_style(metaspace, normalized, alphabet=string.printable[:94]):
+def sentencepiece_style(metaspace, normalized, alphabet=string.printable[:94], **flags):
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>", byte_fallback=True, fuse_unk=True))
     steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
     tokenizer.normalizer = normalizers.Sequence(steps)
@@ -92,7 +113,7 @@ def sentencepiece_style(metaspace, normalized, alphabet=string.printable[:94]):
     definition = json.loads(tokenizer.to_str())
     added = [token for token in definition["added_tokens"] if "0x" not in token["content"]]
     return json.dumps(
-        definition | {"added_tokens": [t | {"normalized": normalized} for t in added]}
+        definition | {"added_tokens": [t | {"normalized": normalized, **flags} for t in added]}
     )
 
 
@@ -100,19 +121,27 @@ def sentencepiece_style(metaspace, normalized, alphabet=string.printable[:94]):
 @pytest.mark.parametrize("normalized", [False, True])
 def test_sentencepiece_style_tokenizers(project, metaspace, normalized):
     project.write("tok.json", sentencepiece_style(metaspace, normalized))
-    edges = [" a", "▁a", "[INST] a", "a [INST]b", " [INST]", "<s>a", "<0x41>"]
-    assert check(project, REAL_TEXT + generated_text() + HARD + edges) == "fastokens"
-    assert "plain spaces" in project.manifest["tokenizer"]["engine_reason"]
+    assert check(project, REAL_TEXT + generated_text() + HARD + EDGES) == "numba"
+
+
+@pytest.mark.parametrize("metaspace", [False, True])
+def test_text_with_an_added_token_that_strips_spaces_goes_to_tokenizers(project, metaspace):
+    project.write("tok.json", sentencepiece_style(metaspace, False, rstrip=True))
+    assert check(project, ["a b", "a [INST]  b", "<s> a"]) == "numba"
+    assert project.manifest["sources"]["web"]["fallback_documents"] == 2
 
 
 def test_a_vocabulary_in_which_fastokens_finds_byte_pieces_by_name(project):
-    project.write("tok.json", sentencepiece_style(False, False, alphabet=""))
+    definition = json.loads(sentencepiece_style(False, False, alphabet=""))
+    project.write("tok.json", json.dumps(definition | {"normalizer": None}))
     assert check(project, ["a", "<0x41>"]) == "tokenizers"
 
 
 def test_digits_as_added_tokens_agree_on_every_character(project):
     project.write("tok.json", tokenizer_of_all_pairs(None, split_digits=True))
-    assert check(project, probes.every_character() + probes.awkward_texts(5000)) == "fastokens"
+    # Only 1.0 knows the newest cuneiform numerals.
+    documents = [re.sub("[\U0001246f-\U00012686]", "", t) for t in probes.every_character()]
+    assert check(project, documents + probes.awkward_texts(5000)) == "fastokens"
     assert "digits split off" in project.manifest["tokenizer"]["engine_reason"]
 
 
@@ -171,6 +200,9 @@ def test_text_that_fastokens_refuses_goes_to_tokenizers(project):
     assert project.manifest["sources"]["web"]["fallback_documents"] == 1
 
 
+IN_THIS_PROCESS = pytest.mark.parametrize("project", ["0.23"], indirect=True)
+
+
 @pytest.fixture
 def unprobed(project, monkeypatch):
     """A difference that no probe finds."""
@@ -179,11 +211,13 @@ def unprobed(project, monkeypatch):
     return project
 
 
+@IN_THIS_PROCESS
 def test_the_users_own_documents_can_veto_the_fast_engine(unprobed):
     assert check(unprobed, ["a <x> b"]) == "tokenizers"
     assert "a document in the sources" in unprobed.manifest["tokenizer"]["engine_reason"]
 
 
+@IN_THIS_PROCESS
 def test_a_source_added_later_is_compared_too(unprobed):
     assert check(unprobed, ["a"]) == "fastokens"
     unprobed.write("new/x.jsonl", jsonl(["a <x> b"]))

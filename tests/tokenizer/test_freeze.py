@@ -78,6 +78,7 @@ def test_a_model_that_can_spell_its_eos_does_not(project):
     assert ids.count(1) == 1 and ids[-1] == 1
 
 
+@pytest.mark.parametrize("project", ["0.23"], indirect=True)  # transformers needs it
 def test_transformers_converts_a_model_without_a_tokenizer_json(project):
     (project.folder / "old").mkdir()
     Tokenizer.from_str(default_tokenizer_json()).model.save(str(project.folder / "old"))

@@ -27,7 +27,7 @@ class Tracer:
 
     def sample(self, name: str, split: str, number: int) -> dict[str, Any]:
         """A sample's ids and text, and the row behind each of its documents."""
-        from tokenizers import Tokenizer
+        from shardmill.tokenizer.library import Tokenizer
 
         entry = self._entry(name)
         samples = self._samples(entry, split)
@@ -53,7 +53,7 @@ class Tracer:
                         "position": len(ids),
                         "tokens": [piece.start, piece.stop],
                         "document_tokens": piece.length,
-                        "text": tokenizer.decode(own, skip_special_tokens=False),
+                        "text": tokenizer.decode(own),
                     }
                 )
                 ids += own
@@ -65,7 +65,7 @@ class Tracer:
             "file": sample.file,
             "token": sample.token,
             "documents": documents,
-            "text": tokenizer.decode(ids, skip_special_tokens=False),
+            "text": tokenizer.decode(ids),
             "ids": ids,
         }
 

@@ -1,10 +1,9 @@
-"""Decide whether the fast engine may stand in for `tokenizers` on this tokenizer."""
+"""Decide whether a fast engine may stand in for `tokenizers` on this tokenizer."""
 
 from importlib.util import find_spec
 from typing import NamedTuple
 
 import msgspec
-from tokenizers import Tokenizer
 
 from shardmill.tokenizer import probes
 from shardmill.tokenizer.definition import Definition
@@ -15,6 +14,7 @@ from shardmill.tokenizer.engines import (
     reference_engine,
     with_fallback,
 )
+from shardmill.tokenizer.library import Tokenizer
 from shardmill.tokenizer.rewrites import NATIVE_PATTERNS, candidates, map_patterns
 
 # The test suite runs `every_character` on these, so a build need not spend seconds on it.
@@ -31,17 +31,20 @@ SWEPT_PATTERNS = {
 class Verdict(NamedTuple):
     fast_definition: bytes | None  # None: use `tokenizers`
     reason: str
+    engine: str = "tokenizers"
 
 
 def judge_fast_engine(
     definition: Definition, reference: Engine, parse_special_tokens: bool, sample: list[str]
 ) -> Verdict:
     """The first candidate that agrees, or why the last one, the tokenizer as it is, does not."""
-    if find_spec("fastokens") is None:
-        return Verdict(None, "fastokens is not installed")
+    if definition.get("version", "1.0") != "1.0":
+        return Verdict(None, "only tokenizers 1.0 reads the format of this tokenizer.json")
     added = [token["content"] for token in definition.get("added_tokens", [])]
     quick = probes.awkward_texts() + probes.added_token_texts(added) + probes.BYTE_PIECE_TEXTS
     for change, candidate in candidates(definition, reference):
+        if candidate.engine == "fastokens" and find_spec("fastokens") is None:
+            return Verdict(None, "fastokens is not installed")
         content = msgspec.json.encode(candidate)
         try:
             fast = with_fallback(fast_engine(content, parse_special_tokens), reference)
@@ -52,7 +55,8 @@ def judge_fast_engine(
         if not objection and _compare(fast, reference, sample):
             objection = "gives other ids for a document in the sources"
         if not objection:
-            return Verdict(content, f"it agrees with tokenizers on every probe and sample{change}")
+            reason = f"it agrees with tokenizers on every probe and sample{change}"
+            return Verdict(content, reason, candidate.engine)
     return Verdict(None, f"fastokens {objection}")
 
 
@@ -68,7 +72,7 @@ def _sweep(definition: Definition, change: str, fast: Engine, reference: Engine)
         return ""
     if "ByteLevel" in str(steps):
         twin = probes.with_all_pairs(definition)
-        reference = reference_engine(Tokenizer.from_buffer(msgspec.json.encode(twin)), False)
+        reference = reference_engine(Tokenizer.of(twin), False)
         candidate = msgspec.json.encode(dict(candidates(twin, reference))[change])
         fast = with_fallback(fast_engine(candidate, False), reference)
     return _compare(fast, reference, probes.awkward_texts(10_000) + probes.every_character())

@@ -6,13 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import AddedToken, Tokenizer
 
 from shardmill.formats.documents import Documents
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.chat_template import guarded_tokens, pattern_of
+from shardmill.tokenizer.definition import with_new_tokens
 from shardmill.tokenizer.engines import (
     Engine,
     fast_engine,
@@ -21,6 +22,7 @@ from shardmill.tokenizer.engines import (
     with_fallback,
 )
 from shardmill.tokenizer.frozen import FAST, PUBLISHED, Frozen
+from shardmill.tokenizer.library import Tokenizer
 from shardmill.tokenizer.probes import added_token_texts
 
 
@@ -94,21 +96,17 @@ class ChatEncoder:
         """
         tokenizer, aliases, ids = self._aliased
         text = "".join(aliases[part] if index % 2 else part for index, part in enumerate(parts))
-        encoding = tokenizer.encode(text, add_special_tokens=False)
-        pairs = zip(encoding.tokens, encoding.ids, strict=True)
-        return np.array([ids.get(token.strip(), token_id) for token, token_id in pairs], np.uint32)
+        return np.array([ids.get(i, i) for i in tokenizer.ids(text, False)], np.uint32)
 
     @cached_property
-    def _aliased(self) -> tuple[Any, dict[str, str], dict[str, int]]:
-        tokenizer = Tokenizer.from_file(f"{self._folder}/{self._frozen.definition}")
-        tokenizer.encode_special_tokens = True
+    def _aliased(self) -> tuple[Tokenizer, dict[str, str], dict[int | None, int]]:
+        """A tokenizer that knows the aliases, each token's alias, and each alias's real id."""
         aliases = {t["content"]: f"\U0010fffd{secrets.token_hex(16)}" for t in self._guarded}
-        tokenizer.add_tokens(
-            [
-                AddedToken(
-                    aliases[t["content"]], lstrip=t["lstrip"], rstrip=t["rstrip"], normalized=False
-                )
-                for t in self._guarded
-            ]
-        )
-        return tokenizer, aliases, {aliases[token]: i for token, i in self._ids.items()}
+        definition = msgspec.json.decode(Path(self._folder, self._frozen.definition).read_bytes())
+        tokens = [
+            {"content": aliases[t["content"]], "lstrip": t["lstrip"], "rstrip": t["rstrip"]}
+            for t in self._guarded
+        ]
+        tokenizer = Tokenizer.of(with_new_tokens(definition, tokens))
+        ids = {tokenizer.token_to_id(aliases[token]): i for token, i in self._ids.items()}
+        return tokenizer, aliases, ids

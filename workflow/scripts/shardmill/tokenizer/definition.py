@@ -5,6 +5,14 @@ from typing import Any
 
 Definition = dict[str, Any]
 
+PLAIN_TOKEN = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+
+# A byte-level vocabulary spells a printable byte as itself, and the others from U+0100 on.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(0x100 + number): byte for number, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
+}
+
 
 def for_whole_documents(definition: Definition) -> Definition:
     """Without truncation, padding and BPE dropout, which would cut or randomize documents."""
@@ -19,6 +27,19 @@ def with_special(definition: Definition, tokens: Collection[str]) -> Definition:
     added = definition.get("added_tokens", [])
     marked = [token | {"special": True} if token["content"] in tokens else token for token in added]
     return definition if marked == added else definition | {"added_tokens": marked}
+
+
+def with_new_tokens(definition: Definition, tokens: list[Definition]) -> Definition:
+    """With more added tokens, whose ids no other token has.
+
+    `tokenizers` numbers them on from the vocabulary's size, so fillers use up its gaps first.
+    """
+    gaps = highest_model_id(definition) + 1 - len(definition["model"]["vocab"])
+    fillers = [{"content": f"\U0010ffff \U0010fffe{number}"} for number in range(gaps)]
+    added = definition.get("added_tokens", [])
+    first_id = len(definition["model"]["vocab"]) + len(added)
+    new = [{"id": i, **PLAIN_TOKEN, **t} for i, t in enumerate(fillers + tokens, first_id)]
+    return definition | {"added_tokens": added + new}
 
 
 def without_pieces(definition: Definition, tokens: Collection[str]) -> Definition:

@@ -105,7 +105,7 @@ class Encoder:
 
     @cached_property
     def _slow(self) -> Engine:
-        from tokenizers import Tokenizer
+        from shardmill.tokenizer.library import Tokenizer
 
         tokenizer = Tokenizer.from_file(f"{self._folder}/{self.frozen.definition}")
         return reference_engine(tokenizer, self.frozen.parse_special_tokens)
@@ -125,6 +125,6 @@ def _by_kind(texts: list[str]) -> tuple[list[str], list[Chat]]:
 def _require_agreement(fast: Engine, slow: Engine, sample: list[str], path: str) -> None:
     if (index := first_difference(fast, slow, sample)) is not None:
         raise ShardmillError(
-            f"{path}: fastokens and tokenizers give different ids for the document that begins "
+            f"{path}: the engines give different ids for the document that begins "
             f"{sample[index][:60]!r}. Set `tokenizer.engine: tokenizers` and run again."
         )

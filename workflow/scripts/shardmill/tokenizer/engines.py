@@ -1,73 +1,66 @@
-"""The two engines. Each turns texts into their ids, with no BOS or EOS."""
+"""The engines. Each turns texts into their ids, with no BOS or EOS."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
 from shardmill.formats.documents import Documents
+from shardmill.tokenizer.unsplit import Unsplit
+
+if TYPE_CHECKING:
+    from shardmill.tokenizer.library import Tokenizer
 
 Engine = Callable[[list[str]], Documents]
 
 
-class FastDefinition(msgspec.Struct):
-    tokenizer: msgspec.Raw  # a tokenizer.json
+class FastDefinition(msgspec.Struct, forbid_unknown_fields=True):
+    unsplit: Unsplit | None = None  # for our own engine. The other fields are for fastokens.
+    tokenizer: msgspec.Raw = msgspec.Raw(b"null")  # a tokenizer.json
     # A rewrite may use ids past the vocabulary, each standing for a list of real ones.
     first_stand_in: int = 0
     stand_ins: list[list[int]] = []
     wrong_on: str = ""  # a text that holds this is refused
-    space_mark: str = ""  # the vocabulary has a space in place of this, so the text must too
-    # If set, a text is made to begin with a space, unless it begins with one of these added tokens.
-    # Each says whether it is special, and so counts only where special tokens are parsed.
-    open_with_space_unless: dict[str, bool] | None = None
+
+    @property
+    def engine(self) -> str:
+        return "numba" if self.unsplit else "fastokens"
 
 
-def reference_engine(tokenizer: Any, parse_special_tokens: bool) -> Engine:
+def reference_engine(tokenizer: "Tokenizer", parse_special_tokens: bool) -> Engine:
     """`tokenizers`, which defines the right ids."""
-    tokenizer.encode_special_tokens = not parse_special_tokens
-
-    def encode(texts: list[str]) -> Documents:
-        encodings = tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
-        ids = chain.from_iterable(encoding.ids for encoding in encodings)
-        return Documents(np.fromiter(ids, np.uint32, lengths.sum()), lengths)
-
-    return encode
+    return partial(tokenizer.encode, parse_special_tokens=parse_special_tokens)
 
 
 def fast_engine(fast_definition: bytes, parse_special_tokens: bool) -> Engine:
-    """fastokens. It raises ValueError for a tokenizer or a text that it cannot handle."""
+    """It raises ValueError for a tokenizer or a text that it cannot handle."""
+    definition = msgspec.json.decode(fast_definition, type=FastDefinition)
+    if definition.unsplit:
+        from shardmill.tokenizer.bpe import unsplit_engine
+
+        return unsplit_engine(definition.unsplit, parse_special_tokens)
+    return _fastokens_engine(definition, parse_special_tokens)
+
+
+def _fastokens_engine(definition: FastDefinition, parse_special_tokens: bool) -> Engine:
     from fastokens import Tokenizer
 
-    definition = msgspec.json.decode(fast_definition, type=FastDefinition)
     tokenizer = Tokenizer.from_json_str(str(memoryview(definition.tokenizer), "utf-8"))
-    wrong_on, prepare = definition.wrong_on, _preparation(definition, parse_special_tokens)
+    wrong_on = definition.wrong_on
 
     def encode(texts: list[str]) -> Documents:
         # Looking for the last character alone is far quicker, and nearly always settles it.
         if wrong_on and any(wrong_on[-1] in text and wrong_on in text for text in texts):
             raise ValueError(f"fastokens splits {wrong_on} wrongly")
-        texts = list(map(prepare, texts)) if definition.space_mark else texts
         ids, offsets = tokenizer.encode_batch_flat(texts, False, not parse_special_tokens)
         edges = np.frombuffer(offsets, np.int64)
         documents = Documents(np.frombuffer(ids, np.uint32), edges[1:] - edges[:-1])
         return _resolve_stand_ins(documents, definition) if definition.stand_ins else documents
 
     return encode
-
-
-def _preparation(definition: FastDefinition, parse_special_tokens: bool) -> Callable[[str], str]:
-    unless = definition.open_with_space_unless
-    tokens = (t for t, special in (unless or {}).items() if parse_special_tokens or not special)
-    openings = (" ", *tokens)
-
-    def prepare(text: str) -> str:
-        text = text.replace(definition.space_mark, " ")
-        return text if unless is None or not text or text.startswith(openings) else f" {text}"
-
-    return prepare
 
 
 def _resolve_stand_ins(documents: Documents, definition: FastDefinition) -> Documents:

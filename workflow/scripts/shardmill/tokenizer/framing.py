@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from tokenizers import Tokenizer
-
 from shardmill.errors import ShardmillError, some
+from shardmill.tokenizer.library import Tokenizer
 from shardmill.tokenizer.settings import CONFIG, named_tokens, settings_in
 
 # For a bare tokenizer.json. Tokens that end a chat turn are left out: they are not document ends.
@@ -37,24 +36,20 @@ def choose_framing(
     return Framing(ids("bos", bos, own_bos), ids("eos", eos, own_eos), len(own_bos + own_eos))
 
 
-def special_tokens(tokenizer: Tokenizer) -> dict[str, int]:
-    added = sorted(tokenizer.get_added_tokens_decoder().items())
-    return {token.content: token_id for token_id, token in added if token.special}
-
-
 def _added_by_tokenizer(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
-    # An added token is the one text that is sure to give an id, whatever the vocabulary.
-    encoding = tokenizer.encode(" ".join(["a", *list(special_tokens(tokenizer))[:1]]))
-    text = [i for i, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
-    return (encoding.ids[: text[0]], encoding.ids[text[-1] + 1 :]) if text else ([], [])
+    # Its own tokens are the one text that is sure to give ids, whatever the vocabulary.
+    text = " ".join([tokenizer.decode(range(300)), *list(tokenizer.special_tokens)[:1]])
+    bare, framed = tokenizer.ids(text, True), tokenizer.ids(text, True, framed=True)
+    start = next(i for i in range(len(framed) + 1) if framed[i : i + len(bare)] == bare)
+    return (framed[:start], framed[start + len(bare) :]) if bare else ([], [])
 
 
 def _declared(tokenizer: Tokenizer, files: dict[str, bytes], role: str) -> int:
     token = named_tokens(files).get(f"{role}_token")
     if token and (token_id := tokenizer.token_to_id(token)) is not None:
-        return int(token_id)
+        return token_id
     token_id = settings_in(files, "config.json").get(f"{role}_token_id", -1)
-    specials = special_tokens(tokenizer)
+    specials = tokenizer.special_tokens
     if token_id in specials.values():
         return int(token_id)
     usual = [token_id for token, token_id in specials.items() if token in _USUAL[role]]
@@ -65,5 +60,5 @@ def _declared(tokenizer: Tokenizer, files: dict[str, bytes], role: str) -> int:
 
 
 def _error(tokenizer: Tokenizer, problem: str) -> ShardmillError:
-    listed = some(list(special_tokens(tokenizer)), 30) or "none"
+    listed = some(list(tokenizer.special_tokens), 30) or "none"
     return ShardmillError(f"{problem}. Its special tokens are: {listed}")

@@ -4,7 +4,6 @@ import hashlib
 import os
 
 import msgspec
-from tokenizers import Tokenizer
 
 from shardmill.errors import ShardmillError
 from shardmill.jobs.receipt import find_receipt
@@ -13,7 +12,7 @@ from shardmill.tokenizer.agreement import Verdict, judge_fast_engine
 from shardmill.tokenizer.definition import Definition
 from shardmill.tokenizer.engines import reference_engine
 from shardmill.tokenizer.files import MAIN, get_published
-from shardmill.tokenizer.framing import Framing, choose_framing, special_tokens
+from shardmill.tokenizer.framing import Framing, choose_framing
 from shardmill.tokenizer.frozen import (
     CHAT_TEMPLATE,
     FACTS,
@@ -24,6 +23,7 @@ from shardmill.tokenizer.frozen import (
     FreezeSpec,
     Frozen,
 )
+from shardmill.tokenizer.library import Tokenizer
 from shardmill.tokenizer.settings import CONFIG, named_tokens, read_template, settings_in
 
 
@@ -45,13 +45,12 @@ def frozen_files(spec: FreezeSpec, sample: list[str]) -> tuple[Frozen, dict[str,
     frame_ids = framing.bos_ids + framing.eos_ids
     if spec.chat_template:
         made |= _for_transformers(spec.chat_template, files, tokenizer, framing)
-    added_ids = tokenizer.get_added_tokens_decoder()
-    vocab_size = 1 + max(edits.highest_model_id(definition), *added_ids, *frame_ids, 0)
+    vocab_size = 1 + max(edits.highest_model_id(definition), *tokenizer.added_tokens, *frame_ids, 0)
 
     used = definition if spec.parse_special_tokens else _text_only(definition, tokenizer, frame_ids)
     if used is not definition:
         made[TEXT_ONLY] = msgspec.json.encode(used)
-        tokenizer = Tokenizer.from_buffer(made[TEXT_ONLY])
+        tokenizer = Tokenizer(made[TEXT_ONLY])
 
     verdict = Verdict(None, "the config asks for it")
     if spec.engine == "auto":
@@ -69,7 +68,7 @@ def frozen_files(spec: FreezeSpec, sample: list[str]) -> tuple[Frozen, dict[str,
         **framing._asdict(),
         parse_special_tokens=spec.parse_special_tokens,
         definition=PUBLISHED if used is definition else TEXT_ONLY,
-        engine="fastokens" if verdict.fast_definition else "tokenizers",
+        engine=verdict.engine,
         engine_reason=verdict.reason,
     )
     return frozen, made | {FACTS: msgspec.json.format(msgspec.json.encode(frozen))}
@@ -81,7 +80,7 @@ def load_whole(name: str, content: bytes) -> tuple[bytes, Definition, Tokenizer]
         published = msgspec.json.decode(content)
         definition = edits.for_whole_documents(published)
         content = content if definition == published else msgspec.json.encode(definition)
-        return content, definition, Tokenizer.from_buffer(content)
+        return content, definition, Tokenizer(content)
     except Exception as error:  # `tokenizers` raises plain Exceptions
         raise ShardmillError(f"{name} is not a valid tokenizer.json: {error!r}") from None
 
@@ -104,18 +103,18 @@ def _for_transformers(
 
 def _text_only(definition: Definition, tokenizer: Tokenizer, frame_ids: list[int]) -> Definition:
     """The definition under which no text gives a special id: the same object, if that holds."""
-    added = tokenizer.get_added_tokens_decoder()
-    framing = {added[i].content: i for i in frame_ids if i in added}
+    added = tokenizer.added_tokens
+    framing = {added[i]: i for i in frame_ids if i in added}
     model = definition["model"]
     # The unknown token is how the model spells what it lacks, so that one has to stay.
     unknown = model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
-    tokenizer.encode_special_tokens = True
+    pieces = dict(model["vocab"])
     spelled = [
         token
-        for token, token_id in (special_tokens(tokenizer) | framing).items()
+        for token, token_id in (tokenizer.special_tokens | framing).items()
         if token_id != unknown
         and len(token) > 1
-        and tokenizer.model.token_to_id(token) is not None
-        and token_id in tokenizer.encode(f"{token} a{token}", add_special_tokens=False).ids
+        and token in pieces
+        and token_id in tokenizer.ids(f"{token} a{token}", False)
     ]
     return edits.without_pieces(edits.with_special(definition, framing), spelled)

@@ -4,9 +4,7 @@ import random
 import unicodedata
 from collections.abc import Sequence
 
-from tokenizers.pre_tokenizers import ByteLevel
-
-from shardmill.tokenizer.definition import Definition
+from shardmill.tokenizer.definition import BYTE_OF, Definition
 
 _KNOWN_DIFFERENCES = [
     # Possessive counts such as \p{N}{1,3}+.
@@ -82,9 +80,16 @@ def with_all_pairs(definition: Definition) -> Definition:
 
     The real vocabulary may hide a wrong cut in a probe, and show it in other text.
     """
-    alphabet = sorted(ByteLevel.alphabet())
-    merges = [[first, second] for first in alphabet for second in alphabet]
+    alphabet = sorted(BYTE_OF)
+    merges = [[a, b] for a in alphabet for b in alphabet if _may_follow(BYTE_OF[a], BYTE_OF[b])]
     random.Random(0).shuffle(merges)
     vocab = {piece: number for number, piece in enumerate([*alphabet, *map("".join, merges)])}
     model = {"type": "BPE", "vocab": vocab, "merges": merges}
     return definition | {"model": model, "added_tokens": [], "post_processor": None}
+
+
+def _may_follow(first: int, second: int) -> bool:
+    """In UTF-8. `tokenizers` 1.0 cannot load a vocabulary with the other pairs too."""
+    if 0x80 <= second < 0xC0:
+        return 0x80 <= first <= 0xF4
+    return first < 0xC0 and (second < 0x80 or 0xC2 <= second <= 0xF4)

@@ -1,17 +1,19 @@
-"""Definitions for fastokens that mean the same as the tokenizer's own, but run faster or right.
+"""Definitions for a fast engine that mean the same as the tokenizer's own, but run faster or right.
 
 None is trusted: each is a candidate, and has to agree with `tokenizers` before it is used.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
-from tokenizers.pre_tokenizers import Digits
 
-from shardmill.tokenizer.definition import Definition, highest_model_id, merge_pairs
+from shardmill.tokenizer.definition import PLAIN_TOKEN, Definition, highest_model_id
 from shardmill.tokenizer.engines import Engine, FastDefinition
+from shardmill.tokenizer.library import Tokenizer
+from shardmill.tokenizer.unsplit import as_unsplit
 
 # fastokens has its own scanners for these (Llama 3, Qwen, GPT-4o), which a rewrite would lose.
 NATIVE_PATTERNS = (
@@ -25,19 +27,6 @@ NATIVE_PATTERNS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 )
-_LLAMA_NORMALIZER = {
-    "type": "Sequence",
-    "normalizers": [
-        {"type": "Prepend", "prepend": "▁"},
-        {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
-    ],
-}
-_MISTRAL_METASPACE = {
-    "type": "Metaspace",
-    "replacement": "▁",
-    "prepend_scheme": "first",
-    "split": False,
-}
 _SPACES = r"\t-\r \x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}"
 _ESCAPE = r"\\[pPx]\{[^}]*\}|\\."
 _ATOM = re.compile(rf"({_ESCAPE}|\[(?:{_ESCAPE}|[^]\\])+\]|.)(\{{\d+,\d*\}}\+)?", re.DOTALL)
@@ -51,13 +40,13 @@ _IN_PCRE = {
 
 def candidates(definition: Definition, reference: Engine) -> Iterator[tuple[str, FastDefinition]]:
     """Each candidate with a word on how it differs, the most promising first."""
+    if unsplit := as_unsplit(definition):
+        yield ", with text cut where no merge joins it", FastDefinition(unsplit)
     # Shardmill adds BOS and EOS itself, and fastokens refuses some post-processors.
     plain = definition | {"post_processor": None, "decoder": None}
     translated = plain | {"pre_tokenizer": map_patterns(plain.get("pre_tokenizer"), to_pcre)}
     if fast := _digits_as_added_tokens(translated, reference):
         yield ", with digits split off as added tokens", fast
-    if fast := _spaces_unmarked(translated):
-        yield ", with plain spaces in its vocabulary", fast
     if translated["pre_tokenizer"] != plain.get("pre_tokenizer"):
         yield ", with its regex in PCRE2's dialect", _fast(translated)
     yield "", _fast(plain)
@@ -93,46 +82,30 @@ def _digits_as_added_tokens(definition: Definition, reference: Engine) -> FastDe
     first, *rest = (definition["pre_tokenizer"] or {}).get("pretokenizers") or [None]
     if first != {"type": "Digits", "individual_digits": True} or definition.get("normalizer"):
         return None
-    every = "aa".join(map(chr, [*range(0xD800), *range(0xE000, 0x20000)]))
-    digits = [piece for piece, _ in Digits(True).pre_tokenize_str(every) if len(piece) == 1]
+    digits = _digits(first)
     added = definition.get("added_tokens", [])
     first_id = 1 + max([highest_model_id(definition), *(token["id"] for token in added)])
     stand_ins: list[list[int]] = []
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
     tokens = []
     for digit, ids in zip(digits, reference(digits).each(), strict=True):
         if digit.isascii() and len(ids) == 1:
-            tokens.append({"id": int(ids[0]), "content": digit, **flags})
+            tokens.append({"id": int(ids[0]), "content": digit, **PLAIN_TOKEN})
         else:
-            tokens.append({"id": first_id + len(stand_ins), "content": digit, **flags})
+            tokens.append({"id": first_id + len(stand_ins), "content": digit, **PLAIN_TOKEN})
             stand_ins.append(ids.tolist())
     steps = rest[0] if len(rest) == 1 else {"type": "Sequence", "pretokenizers": rest}
     rewritten = definition | {"pre_tokenizer": steps, "added_tokens": added + tokens}
     return _fast(rewritten, first_stand_in=first_id, stand_ins=stand_ins)
 
 
-def _spaces_unmarked(definition: Definition) -> FastDefinition | None:
-    """SentencePiece turns each space into "▁". Turning the vocabulary's "▁" into spaces is free.
-
-    fastokens spends a third of its time on Llama 2's Replace step, and lacks Mistral's Metaspace.
-    """
-    steps = definition.get("normalizer"), definition["pre_tokenizer"]
-    added = {token["content"]: token["special"] for token in definition.get("added_tokens", [])}
-    if steps == (_LLAMA_NORMALIZER, None):
-        normalizer, unless = {"type": "Prepend", "prepend": " "}, None
-    elif steps == (None, _MISTRAL_METASPACE):
-        normalizer, unless = None, added
-    else:
-        return None
-    model = definition["model"]
-    if "merges" not in model or " " in "".join([*model["vocab"], *added]) or "▁" in "".join(added):
-        return None
-    model = model | {
-        "vocab": {piece.replace("▁", " "): number for piece, number in model["vocab"].items()},
-        "merges": [[piece.replace("▁", " ") for piece in pair] for pair in merge_pairs(model)],
-    }
-    rewritten = definition | {"model": model, "normalizer": normalizer, "pre_tokenizer": None}
-    return _fast(rewritten, space_mark="▁", open_with_space_unless=unless)
+def _digits(step: Definition) -> list[str]:
+    """The characters that the step sets apart, by the Unicode tables in `tokenizers`."""
+    points = [*range(0xD800), *range(0xE000, 0x20000)]
+    maybe = [c for c in map(chr, points) if c.isnumeric() or unicodedata.category(c) == "Cn"]
+    vocab = {piece: number for number, piece in enumerate([*maybe, "other"])}
+    model = {"type": "WordLevel", "vocab": vocab, "unk_token": "other"}
+    splitter = Tokenizer.of({"version": "1.0", "pre_tokenizer": step, "model": model})
+    return [maybe[i] for i in splitter.ids("a".join(maybe), False) if i < len(maybe)]
 
 
 def _fast(definition: Definition, **fields: Any) -> FastDefinition:
@@ -140,4 +113,4 @@ def _fast(definition: Definition, **fields: Any) -> FastDefinition:
     # in fastokens do not.
     ignores_case = "(?i" in str(definition.get("pre_tokenizer"))
     tokenizer = msgspec.Raw(msgspec.json.encode(definition))
-    return FastDefinition(tokenizer, wrong_on="'ſ" * ignores_case, **fields)
+    return FastDefinition(tokenizer=tokenizer, wrong_on="'ſ" if ignores_case else "", **fields)

@@ -106,7 +106,7 @@ class Tables(msgspec.Struct):
 
 def decode_exactly(rows: Documents, tokenizer: Any) -> list[bytes]:
     lists = [ids.tolist() for ids in rows.each()]
-    return list(map(escaped, tokenizer.decode_batch(lists, skip_special_tokens=False)))
+    return list(map(escaped, tokenizer.decode_batch(lists)))
 
 
 def _is_broken(text: bytes) -> bool:

@@ -6,28 +6,22 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import tokenizers
-from tokenizers import Tokenizer
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.jobs.run import Run
 from shardmill.stages.exports.decoder import Table, Tables, decode_exactly, escaped
 from shardmill.stages.exports.spec import DecoderSpec, tables_path, tokenizer_path
-from shardmill.tokenizer.definition import Definition
+from shardmill.tokenizer.definition import BYTE_OF, Definition
 from shardmill.tokenizer.files import MAIN, get_published
 from shardmill.tokenizer.freeze import load_whole, pinned_revision
+from shardmill.tokenizer.library import VERSION, Tokenizer
 
 # The decoders under which a token's text depends only on whether it comes first, and on whether its
 # bytes join their neighbours' into UTF-8. No sample could show that of, say, a Replace after Fuse.
 _TOKEN_BY_TOKEN = re.compile(
     r"ByteLevel |Metaspace |WordPiece |(Replace )*(ByteFallback )?(Fuse (Strip )?)?"
 )
-# A byte-level vocabulary spells a printable byte as itself, and the others from U+0100 on.
-_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
-    chr(0x100 + number): byte for number, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
-}
 
 
 def freeze_decoder(spec: DecoderSpec, run: Run) -> dict[str, Any]:
@@ -38,7 +32,7 @@ def freeze_decoder(spec: DecoderSpec, run: Run) -> dict[str, Any]:
     run.write(tokenizer_path(spec.export), content)
     run.write(tables_path(spec.export), msgspec.msgpack.encode(tables))
     run.notes = {"commit": commit}
-    run.versions = {"tokenizers": tokenizers.__version__}
+    run.versions = {"tokenizers": VERSION}
     return {
         "name": spec.name,
         "commit": commit,
@@ -53,7 +47,7 @@ def make_tables(name: str, definition: Definition, tokenizer: Tokenizer) -> tupl
     """The tables, which have texts only if those agree with `tokenizers`, and why or why not."""
     vocab = definition["model"]["vocab"]
     model_ids = range(len(vocab)) if isinstance(vocab, list) else vocab.values()
-    ids = sorted({*model_ids, *tokenizer.get_added_tokens_decoder()})
+    ids = sorted({*model_ids, *tokenizer.added_tokens})
     if not ids:
         raise ShardmillError(f"the tokenizer {name} has no vocabulary.")
     known = np.zeros(ids[-1] + 1, bool)
@@ -92,12 +86,12 @@ def _token_texts(
     tokenizer: Tokenizer, ids: list[int], byte_level: bool
 ) -> tuple[list[bytes], list[bytes], list[int]]:
     """By id, the escaped text inside a row and at its start; and the ids of parts of characters."""
-    alone = later = tokenizer.decode_batch([[i] for i in ids], skip_special_tokens=False)
+    alone = later = tokenizer.decode_batch([[i] for i in ids])
     if not byte_level:
         anchor, lead = next(
             ((i, text) for i, text in zip(ids, alone, strict=True) if text.isalpha()), (ids[0], "")
         )
-        pairs = tokenizer.decode_batch([[anchor, i] for i in ids], skip_special_tokens=False)
+        pairs = tokenizer.decode_batch([[anchor, i] for i in ids])
         later = [text[len(lead) :] for text in pairs]
     inside, first, partial = [b""] * (ids[-1] + 1), [b""] * (ids[-1] + 1), []
     for i, at_start, text in zip(ids, alone, later, strict=True):
@@ -111,7 +105,7 @@ def _token_texts(
 
 def _raw_bytes(token: str, byte_level: bool) -> bytes | None:
     if byte_level:
-        return bytes(map(_BYTE_OF.__getitem__, token)) if _BYTE_OF.keys() >= set(token) else None
+        return bytes(map(BYTE_OF.__getitem__, token)) if BYTE_OF.keys() >= set(token) else None
     match = re.fullmatch(r"<0x([0-9A-Fa-f]{2})>", token)
     return bytes.fromhex(match[1]) if match else None
 

@@ -16,7 +16,7 @@ class LineFormatter:
         self._tables = Tables.load(tables_path(export.name))
         self._tokenizer = None
         if self._tables.broken_rows == "tokenizers":
-            from tokenizers import Tokenizer
+            from shardmill.tokenizer.library import Tokenizer
 
             self._tokenizer = Tokenizer.from_file(tokenizer_path(export.name))
         name = to_json(export.dataset_name)

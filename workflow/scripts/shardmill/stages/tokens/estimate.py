@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from tokenizers import Tokenizer
 
 from shardmill.corpus.shard import FileRange
 from shardmill.errors import ShardmillError
@@ -20,6 +19,7 @@ from shardmill.stages.tokens.sources import checked_listing
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.freeze import frozen_files
 from shardmill.tokenizer.frozen import PUBLISHED, FreezeSpec
+from shardmill.tokenizer.library import Tokenizer
 
 SAMPLE_BYTES = 72 << 20  # of text, shared among the sources
 SOURCE_BYTES = range(2 << 20, 32 << 20)
@@ -40,7 +40,7 @@ class _Sources:
         self._frozen, files = frozen_files(spec, [])
         for name, content in files.items():
             Path(forecast.folder, name).write_bytes(content)
-        self._tokenizer = Tokenizer.from_buffer(files[PUBLISHED])
+        self._tokenizer = Tokenizer(files[PUBLISHED])
         self._estimator = Estimator(forecast.folder, config)
         forecast.token_bytes = np.dtype(self._frozen.dtype).itemsize
 
@@ -118,7 +118,7 @@ class _Sources:
 
         shown = ""
         for mark, positions in groupby(range(len(ids)), role):
-            decoded = self._tokenizer.decode([ids[p] for p in positions], skip_special_tokens=False)
+            decoded = self._tokenizer.decode([ids[p] for p in positions])
             shown += f"[{mark} {decoded}]" if mark else decoded
         ends = ids if len(ids) <= 10 else [*ids[:5], "...", *ids[-5:]]
         self._forecast.paragraphs.append(

@@ -29,7 +29,7 @@ def freeze_job(config: Config, listings: dict[str, Listing]) -> Job:
     # The others cannot be read before a download or the tokenizer itself, or run the user's code.
     firsts = ((name, listing.shards[0].files[0]) for name, listing in listings.items())
     sample = [(n, f) for n, f in firsts if not (f.remote or f.may_hold_chats or f.reader)]
-    versions = {"tokenizers": version("tokenizers")}
+    versions = {name: version(name) for name in ("tokenizers", "numba")}
     with suppress(PackageNotFoundError):
         versions["fastokens"] = version("fastokens")
     return Job(

@@ -21,7 +21,7 @@ from shardmill.paths import BAD_ROWS, TOKENIZER
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN, Profile
 from shardmill.stages.tokens.spec import token_prefix, verdicts_path
 from shardmill.tokenizer.encoder import Encoder, sample_of
-from shardmill.tokenizer.frozen import FAST, FreezeSpec
+from shardmill.tokenizer.frozen import FreezeSpec
 
 
 def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
         run.write(f"{TOKENIZER}/{name}", content)
     run.notes = {"commit": frozen.commit, "sampled": list(samples)}
     versions = run.job.hints["versions"]
-    run.versions = versions if FAST in files else {"tokenizers": versions["tokenizers"]}
+    run.versions = {name: versions[name] for name in ("tokenizers", frozen.engine)}
     return msgspec.structs.asdict(frozen)
 
 
