@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import yaml
 
 from corpus import default_tokenizer_json
@@ -60,11 +61,7 @@ class Project:
         Returns the ids of the jobs that started; `worked` has those that did their work. A failure
         raises ShardmillError.
         """
-        with (
-            contextlib.chdir(self.folder),
-            mock.patch.dict(os.environ),
-            mock.patch("signal.signal"),
-        ):
+        with contextlib.chdir(self.folder), mock.patch.dict(os.environ):
             draft = Path("draft.db")
             draft.unlink(missing_ok=True)
             values = json.loads(json.dumps(self.config))
@@ -117,6 +114,12 @@ def run(command, folder, fails=False, **options):
     assert (done.returncode != 0) == fails, done.stdout
     assert "Traceback" not in done.stdout, done.stdout
     return done.stdout
+
+
+def processes_in(folder):
+    """The living processes, other than this one, that work in that folder."""
+    found = psutil.process_iter(["cwd", "cmdline"])
+    return [p for p in found if p.info["cwd"] == str(folder) and p.pid != os.getpid()]
 
 
 def job_counts(output):

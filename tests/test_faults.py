@@ -13,15 +13,15 @@ from collections import Counter
 from functools import partial
 from unittest import mock
 
-import psutil
 import pytest
 
+from cluster.loopback import wait_until
 from corpus import jsonl, texts
 from everything import FORMATS, clean_hashes, fill
-from project import run
+from project import processes_in, run
 from shardmill.corpus import rows as kept_rows
 from shardmill.errors import ShardmillError
-from shardmill.jobs import planfile
+from shardmill.jobs import client, planfile
 from shardmill.jobs.claims import TEMPORARY
 
 KILLS = int(os.getenv("SHARDMILL_TEST_KILLS", "5"))
@@ -49,23 +49,20 @@ def start(project):
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
 
 
-def kill_at_random(build, draw):
-    """Kill all of the build, only Snakemake, or only its jobs. Returns the jobs that were hit."""
+def kill_at_random(build, folder, draw):
+    """Kill the build, or only Snakemake, its jobs or its workers. Returns the running jobs."""
     titles = (line for line in build.stderr if line.startswith("Job ") and "stats" not in line)
     list(itertools.islice(titles, draw.randint(0, 6)))
     time.sleep(draw.uniform(0, 0.3))
-    jobs = {}
-    for child in psutil.Process(build.pid).children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            if (words := child.cmdline())[-4:-2] == ["shardmill", "job"]:
-                jobs[child.pid] = words[-2].split("/")[0]
-    victims = draw.choice([[-build.pid], [-build.pid], [build.pid], list(jobs) or [build.pid]])
+    commands = {p.pid: p.info["cmdline"] or [] for p in processes_in(folder)}
+    jobs = {pid: c[5].split("/")[0] for pid, c in commands.items() if c[3:4] == [client.__file__]}
+    workers = [pid for pid, command in commands.items() if "worker" in command]
+    victims = draw.choice([[-build.pid], [build.pid], list(jobs), workers]) or [build.pid]
     for victim in victims:
         with contextlib.suppress(ProcessLookupError):
             os.kill(victim, signal.SIGKILL)
-    if victims == list(jobs):
-        build.stderr.read()
-    build.wait()
+    build.communicate()
+    wait_until(lambda: not processes_in(folder), "a process outlived the build", 5)
     return list(jobs.values()) or ["between jobs"]
 
 
@@ -74,7 +71,7 @@ def test_builds_killed_at_random_end_in_the_bytes_of_a_clean_one(project):
     clean, draw, hit, kills = clean_hashes(project), random.Random(7), Counter(), 0
     while kills < KILLS:
         build = start(project)
-        rules = kill_at_random(build, draw)
+        rules = kill_at_random(build, project.folder, draw)
         if build.returncode:
             kills += 1
             hit.update(rules)

@@ -114,7 +114,7 @@ def test_stderr_goes_to_the_log_also_in_a_hard_crash(project):
     project.config = project.config | {"mixes": {}, "datasets": {}, "exports": {}}
     project.config["sources"] = {"web": {"files": "data/a.*", "transform": "rows.py:text"}}
     output = project.snakemake(fails=True)
-    assert output.endswith("it crashed (Aborted). See logs/tokenize/web/a.log.\n")
+    assert output.endswith("a.jsonl.gz: its process ended early (Aborted). See the log.\n")
     log = (project.folder / "logs/tokenize/web/a.log").read_text()
     assert log.startswith("last words") and 'rows.py", line 4' in log
 

@@ -8,6 +8,7 @@ import pytest
 from cluster.loopback import ask, cluster, wait_until
 from corpus import jsonl, texts
 from everything import AWKWARD, clean_hashes, fill
+from project import processes_in
 
 pytestmark = pytest.mark.skipif(not os.getenv("SHARDMILL_TEST_SLURM"), reason="make test-slurm")
 
@@ -21,6 +22,12 @@ ON_SLURM = [
 def slurm(tmp_path_factory):
     with cluster(tmp_path_factory.mktemp("slurm")):
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_process_is_left(project):
+    yield
+    wait_until(lambda: not processes_in(project.folder), "a process outlived the build", 10)
 
 
 def submissions(project, fields):

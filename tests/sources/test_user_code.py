@@ -9,7 +9,12 @@ import pytest
 
 from corpus import jsonl
 from reading import read
-from shardmill.corpus.user_code import forget_touched_files, load_function, touched_files
+from shardmill.corpus.user_code import _read, _written, load_function, touched_files
+
+
+def forget_touched_files():
+    _read.clear()
+    _written.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -14,14 +14,14 @@ from importlib.util import find_spec
 if not find_spec("shardmill"):
     sys.exit("Error: install Shardmill beside Snakemake: `pip install .` in its repository.")
 
-from shardmill import launch
 from shardmill.errors import ShardmillError
+from shardmill.jobs import client
 from shardmill.jobs.failures import report_failures
 from shardmill.jobs.planfile import planned_job
 from shardmill.jobs.resources import memory_mb, runtime_minutes
 from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, log_path, receipt_path
 from shardmill.printable import printable
-from shardmill.wiring import Build
+from shardmill.wiring import Build, admit_workers
 
 ENVIRONMENT = "../../envs/shardmill.yaml"
 # Snakemake would expand these, or print them raw. Receipts watch such a file anyway.
@@ -122,6 +122,9 @@ class Planned:
     def threads(self, wildcards):
         return self._job(wildcards).threads
 
+    def priority(self, wildcards):
+        return self._job(wildcards).priority
+
     def group(self, wildcards):
         if (job := self._job(wildcards)) and job.group:
             widen_group(job.group)
@@ -136,7 +139,8 @@ class Planned:
 
     # Snakemake does not track a param that takes `input`, so these rerun nothing when they change.
     def _command(self, wildcards, input):
-        return f"{shardmill_command()} job {shlex.quote(self._job(wildcards).id)}"
+        job = self._job(wildcards)
+        return f"{client_command()} {shlex.join([job.kind, job.id])}"
 
     def _title(self, wildcards, input):
         job = self._job(wildcards)
@@ -144,14 +148,14 @@ class Planned:
 
 
 @cache
-def shardmill_command():
-    if uses_conda():
-        return shlex.join(["python", "-P", launch.__file__])
-    return shlex.join([sys.executable, "-P", "-m", "shardmill"])
+def client_command():
+    if starts_jobs():
+        admit_workers()
+    return shlex.join(["python" if uses_conda() else sys.executable, "-I", "-S", client.__file__])
 
 
 def put_plan_in_force(wildcards, input):
-    return f"{shardmill_command()} job plan {shlex.quote(str(DRAFT))}"
+    return f"{client_command()} {shlex.join([build().first_kind, 'plan', '1', str(DRAFT)])}"
 
 
 def pending_work(wildcards):

@@ -15,6 +15,7 @@ rule pack:
         receipt=PACK.receipt,
     log:
         PACK.log,
+    priority: PACK.priority
     group:
         PACK.group
     conda:
@@ -41,6 +42,7 @@ rule pack_tails:
         receipt=PACK_TAILS.receipt,
     log:
         PACK_TAILS.log,
+    priority: PACK_TAILS.priority
     group:
         PACK_TAILS.group
     conda:
@@ -67,6 +69,7 @@ rule cut_files:
         receipt=CUT_FILES.receipt,
     log:
         CUT_FILES.log,
+    priority: CUT_FILES.priority
     group:
         CUT_FILES.group
     conda:
@@ -93,6 +96,7 @@ rule join:
         receipt=JOIN.receipt,
     log:
         JOIN.log,
+    priority: JOIN.priority
     group:
         JOIN.group
     conda:
@@ -119,6 +123,7 @@ rule index_dataset:
         receipt=INDEX_DATASET.receipt,
     log:
         INDEX_DATASET.log,
+    priority: INDEX_DATASET.priority
     localrule: True
     conda:
         ENVIRONMENT

@@ -13,6 +13,7 @@ rule freeze_decoder:
         receipt=FREEZE_DECODER.receipt,
     log:
         FREEZE_DECODER.log,
+    priority: FREEZE_DECODER.priority
     localrule: True
     conda:
         ENVIRONMENT
@@ -40,6 +41,7 @@ rule export:
         receipt=EXPORT.receipt,
     log:
         EXPORT.log,
+    priority: EXPORT.priority
     group:
         EXPORT.group
     conda:
@@ -67,6 +69,7 @@ rule export_all:
         receipt=EXPORT_ALL.receipt,
     log:
         EXPORT_ALL.log,
+    priority: EXPORT_ALL.priority
     group:
         EXPORT_ALL.group
     conda:
@@ -93,6 +96,7 @@ rule close_export:
         receipt=CLOSE_EXPORT.receipt,
     log:
         CLOSE_EXPORT.log,
+    priority: CLOSE_EXPORT.priority
     localrule: True
     conda:
         ENVIRONMENT

@@ -20,6 +20,7 @@ rule download:
         receipt=DOWNLOAD.receipt,
     log:
         DOWNLOAD.log,
+    priority: DOWNLOAD.priority
     localrule: True
     conda:
         ENVIRONMENT
@@ -44,6 +45,7 @@ rule pin:
         receipt=PIN.receipt,
     log:
         PIN.log,
+    priority: PIN.priority
     localrule: True
     conda:
         ENVIRONMENT

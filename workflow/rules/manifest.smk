@@ -13,6 +13,7 @@ rule manifest:
         receipt=MANIFEST.receipt,
     log:
         MANIFEST.log,
+    priority: MANIFEST.priority
     localrule: True
     conda:
         ENVIRONMENT

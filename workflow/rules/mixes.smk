@@ -14,6 +14,7 @@ rule select_rows:
         receipt=SELECT_ROWS.receipt,
     log:
         SELECT_ROWS.log,
+    priority: SELECT_ROWS.priority
     group:
         SELECT_ROWS.group
     conda:
@@ -42,6 +43,7 @@ rule scatter:
         receipt=SCATTER.receipt,
     log:
         SCATTER.log,
+    priority: SCATTER.priority
     group:
         SCATTER.group
     conda:
@@ -68,6 +70,7 @@ rule list_runs:
         receipt=LIST_RUNS.receipt,
     log:
         LIST_RUNS.log,
+    priority: LIST_RUNS.priority
     localrule: True
     conda:
         ENVIRONMENT
@@ -93,6 +96,7 @@ rule gather:
         receipt=GATHER.receipt,
     log:
         GATHER.log,
+    priority: GATHER.priority
     group:
         GATHER.group
     conda:
@@ -119,6 +123,7 @@ rule close_mix:
         receipt=CLOSE_MIX.receipt,
     log:
         CLOSE_MIX.log,
+    priority: CLOSE_MIX.priority
     localrule: True
     conda:
         ENVIRONMENT

@@ -3,12 +3,15 @@
 
 import os
 import sys
+from collections import defaultdict
 from functools import cache
+from heapq import nlargest
 from operator import attrgetter
 from types import SimpleNamespace
 
 from snakemake.dag import DAG
 from snakemake.jobs import Job as SnakemakeJob
+from snakemake.scheduling.job_scheduler import JobScheduler
 
 from shardmill.jobs.resources import MOST_IN_GROUP, MOST_THREADS
 
@@ -64,6 +67,20 @@ def allow_folder_targets(original, dag):
     original(SimpleNamespace(jobs=[job for job in dag.jobs if not is_ours(job.rule)]))
 
 
+# After each job, Snakemake weighs every ready one anew, which takes longer than a small shard does.
+def next_in_line(scheduler, ready=private(JobScheduler, "open_jobs.fget")):
+    if private(workflow, "non_local_exec") or not starts_jobs():
+        return ready(scheduler)
+    others, batches = [], defaultdict(list)
+    for job in ready(scheduler):
+        (others if job.is_group() or not is_ours(job.rule) else batches[job.priority // 1]).append(
+            job
+        )
+    free, priority = max(private(scheduler, "resources")["_cores"], 1), attrgetter("priority")
+    return others + [job for batch in batches.values() for job in nlargest(free, batch, priority)]
+
+
+JobScheduler.open_jobs = property(next_in_line)
 override(SnakemakeJob, "remove_existing_output", keep_outputs)
 override(SnakemakeJob, "cleanup", keep_outputs)
 override(DAG, "check_and_touch_output", keep_times)

@@ -14,6 +14,7 @@ rule freeze:
         receipt=FREEZE.receipt,
     log:
         FREEZE.log,
+    priority: FREEZE.priority
     localrule: True
     conda:
         ENVIRONMENT
@@ -42,6 +43,7 @@ rule tokenize:
         receipt=TOKENIZE.receipt,
     log:
         TOKENIZE.log,
+    priority: TOKENIZE.priority
     group:
         TOKENIZE.group
     conda:
@@ -70,6 +72,7 @@ rule count_rows:
         receipt=COUNT_ROWS.receipt,
     log:
         COUNT_ROWS.log,
+    priority: COUNT_ROWS.priority
     group:
         COUNT_ROWS.group
     conda:

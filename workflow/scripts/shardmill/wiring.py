@@ -1,6 +1,9 @@
 """What the Snakefile needs from the package: plain values for rules, with no Snakemake import."""
 
+import atexit
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +14,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from shardmill.config.load import resolve_config
+from shardmill.jobs.client import FOLDER, LIFELINE
 from shardmill.jobs.job import Job, digest
 from shardmill.jobs.planfile import BuildSettings, write_draft
 from shardmill.jobs.receipt import Receipt
@@ -21,6 +25,7 @@ from shardmill.stages import homes, is_within
 from shardmill.stages.foreign import require_no_foreign_data
 from shardmill.stages.planner import make_plan
 from shardmill.stages.tokens.sources import list_sources
+from shardmill.tokenizer.frozen import FREEZE_JOB
 
 
 class Request(NamedTuple):
@@ -59,6 +64,10 @@ class Build:
         for entry in dict.fromkeys(job.entry for job in plan.jobs.values() if job.reason):
             require_no_foreign_data(entry, self.owners)
 
+        # The plan and the manifest need little, so they borrow a worker of the nearest job.
+        kinds = [job.kind for job in plan.jobs.values() if job.reason and job is not manifest]
+        self.first_kind, manifest.kind = (kinds[0], kinds[-1]) if kinds else (manifest.kind,) * 2
+        plan.set_priorities()
         if request.on_cluster or request.limits_memory:
             for job in plan.jobs.values():
                 job.mem_mb += max(map(_page_mb, job.parquet), default=0) if job.reason else 0
@@ -66,6 +75,8 @@ class Build:
             fit_to_cluster(plan, request.cores, request.sized)
         else:
             plan.share_cores(request.cores)
+            if FREEZE_JOB in plan.jobs and not request.limits_memory:
+                plan.foresee_workers(plan.jobs[FREEZE_JOB], min(request.cores, os.cpu_count() or 1))
         settings = BuildSettings(skip, origin, digest(config.model_dump()), request.on_cluster)
         write_draft(str(draft), plan.jobs.values(), settings, renewed)
         if manifest.reason or not os.path.exists(PENDING):
@@ -78,6 +89,17 @@ class Build:
             if owner.entry == entry if owner else is_within(path, homes(entry)):
                 return jobs[-1:] if jobs[-1].is_final else [owner] if owner else jobs
         return []
+
+
+@cache
+def admit_workers() -> None:
+    """Until this process ends, its jobs share workers, in a folder that only this user can open."""
+    with suppress(OSError):  # each job then runs by itself
+        folder = tempfile.mkdtemp(prefix="shardmill-workers-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        os.mkfifo(f"{folder}/{LIFELINE}")
+        os.open(f"{folder}/{LIFELINE}", os.O_RDWR)
+        os.environ[FOLDER] = folder
 
 
 @cache

@@ -24,7 +24,7 @@ def main() -> None:
         print(__version__)
     elif command in ("-h", "--help"):
         print(_usage())
-    elif command in (*COMMANDS, "job"):  # `job` is what the rules call
+    elif command in (*COMMANDS, "job", "worker", "apart"):  # the last three are for jobs
         try:
             import_module(f"{__name__}.{command}").main(arguments)
         except BrokenPipeError:  # as with `| head`

@@ -1,21 +1,43 @@
-"""`shardmill job ID THREADS` runs one job of the plan that `shardmill job plan DRAFT` has set."""
+"""`shardmill job ID THREADS` runs one job of the plan that `shardmill job plan 1 DRAFT` has set."""
 
 import faulthandler
 import gc
 import os
+import signal
 import sys
 
 from shardmill.jobs.execute import execute
 from shardmill.jobs.planfile import put_in_force
+from shardmill.jobs.run import WarmUp, alone
 
 
 def main(arguments: list[str]) -> None:
-    job_id, argument = arguments
-    if job_id == "plan":
-        put_in_force(argument)
-        return
-    faulthandler.enable()  # a crash in a library leaves its place in the log
-    gc.set_threshold(100_000)  # a batch is many new objects, none in a cycle
-    succeeded = execute(job_id, int(argument))
+    prepare_process()
+    succeeded = run_job(*arguments)
     sys.stdout.flush()
     os._exit(0 if succeeded else 1)  # freeing a tokenizer piece by piece takes tens of milliseconds
+
+
+def prepare_process() -> None:
+    faulthandler.enable()  # a crash in a library leaves its place in the log
+    gc.set_threshold(100_000)  # a batch is many new objects, none in a cycle
+    signal.signal(signal.SIGTERM, _cancel)
+    signal.signal(signal.SIGINT, _cancel)
+
+
+def run_job(job_id: str, threads: str, draft: str = "", *, warm_up_others: WarmUp = alone) -> bool:
+    if job_id != "plan":
+        return execute(job_id, int(threads), warm_up_others)
+    try:
+        put_in_force(draft)
+    except OSError as error:
+        print(f"Error: cannot record the plan: {error}", file=sys.stderr)
+        return False
+    return True
+
+
+def _cancel(*_: object) -> None:
+    """Unwind, so that temporary files go. A second signal must not interrupt that."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    sys.exit("cancelled")

@@ -98,12 +98,6 @@ def touched_files() -> list[str]:
     )
 
 
-def forget_touched_files() -> None:
-    """For a process that runs several jobs."""
-    _read.clear()
-    _written.clear()
-
-
 @cache
 def _watch() -> None:
     sys.addaudithook(_on_event)

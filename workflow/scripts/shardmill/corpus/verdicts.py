@@ -43,6 +43,10 @@ class ShardSpec(msgspec.Struct, omit_defaults=True):
     # How other sources read the same files. A row that one holds out is trained on by none.
     other_readings: list[FileRange] = []
 
+    @property
+    def runs_user_code(self) -> bool:
+        return any(f.reader or f.transform for f in (*self.shard.files, *self.other_readings))
+
 
 def text_hashes(texts: list[str]) -> NDArray[np.uint64]:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64, len(texts))

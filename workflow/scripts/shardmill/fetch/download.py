@@ -35,8 +35,10 @@ def download(spec: DownloadSpec, run: Run) -> dict[str, Any]:
     address = run.job.hints["address"]
     if credentials := run.job.hints.get("credentials"):
         address = msgspec.json.decode(Path(credentials).read_bytes())[run.job.id]
-    if hub_file(address) and (spec.remote.size or 0) < XET_FROM_BYTES:
-        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")  # read when huggingface_hub is imported
+    if hub_file(address) and "HF_HUB_DISABLE_XET" not in os.environ:
+        from huggingface_hub import constants
+
+        constants.HF_HUB_DISABLE_XET = (spec.remote.size or 0) < XET_FROM_BYTES
     get_whole(spec, address, run.stage(spec.path), run.say, run.progress)
     return {}
 

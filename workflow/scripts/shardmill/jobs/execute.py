@@ -1,7 +1,6 @@
 """Run one planned job: call its step, publish its files, write its receipt."""
 
 import os
-import signal
 import sys
 import time
 from importlib import import_module
@@ -14,7 +13,7 @@ from shardmill.jobs.files import FileChecker, FileRecord, file_sha256, record_of
 from shardmill.jobs.job import Job, digest
 from shardmill.jobs.planfile import planned_job, planned_jobs, planned_settings
 from shardmill.jobs.receipt import Receipt, find_receipt, load_receipt, upstream_digest
-from shardmill.jobs.run import Run
+from shardmill.jobs.run import Run, WarmUp, alone
 from shardmill.jobs.staleness import own_change
 from shardmill.paths import MANIFEST, TOKENS_MANIFEST, receipt_path
 from shardmill.printable import printable
@@ -23,11 +22,10 @@ from shardmill.printable import printable
 HASH_UNASKED_BYTES = 64 << 20
 
 
-def execute(job_id: str, threads: int) -> bool:
+def execute(job_id: str, threads: int, warm_up_others: WarmUp = alone) -> bool:
     """Run the job, and tell whether it succeeded."""
-    _limit_library_threads(threads)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("cancelled"))  # so temporary files go
-    run = Run(planned_job(job_id), threads, planned_settings())
+    limit_library_threads(threads)
+    run = Run(planned_job(job_id), threads, planned_settings(), warm_up_others)
     job = run.job
     try:
         run.claims.add([])
@@ -65,7 +63,7 @@ def _still_stands(receipt: Receipt, run: Run, upstream: str) -> bool:
     return True
 
 
-def _limit_library_threads(threads: int) -> None:
+def limit_library_threads(threads: int) -> None:
     # Read at import, so this comes before the step's. BLAS is never used, and is slow to start.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ["TOKENIZERS_PARALLELISM"] = "true" if threads > 1 else "false"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shardmill.errors import some
+from shardmill.jobs.client import DIED
 from shardmill.jobs.job import Job
 from shardmill.paths import log_path
 from shardmill.printable import printable
@@ -29,3 +30,5 @@ def _errors(jobs: Iterable[Job], since: float) -> Iterator[str]:
                 yield error[0].rstrip()
             elif crash := re.search(r"Fatal Python error: (.*)", text):
                 yield f"Error: {job.title}: it crashed ({crash[1]}). See {log}."
+            elif DIED in text:
+                yield f"Error: {job.title}: it was killed, perhaps for lack of memory."

@@ -38,6 +38,7 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     # Its files may go, and are made again only if a later job has to read them.
     is_scratch: bool = False
 
+    kind: str = ""  # the jobs that take turns in the same workers; by default, those of its entry
     work: int = 0  # about how many bytes it processes; cores are shared out by this
     threads: int = 1  # the most it can use
     mem_mb: int = 500
@@ -50,6 +51,8 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     rejected_run: int = 0  # the `finished_ns` of a receipt that is not to be believed
     # Jobs of one entry may hand a file name on, so only the final one can tell what is left over.
     has_final: bool = False
+    priority: float = 0
+    waiting: list[int] = []  # the threads of each worker that its kind will need besides its own
     group: str = ""  # on a cluster, the jobs with the same name here share one submission
 
     @property

@@ -1,6 +1,8 @@
 """The list of jobs that the stages add to, and the token shards that they offer one another."""
 
 from collections import Counter, defaultdict
+from heapq import nlargest
+from operator import attrgetter
 from typing import NamedTuple
 
 from shardmill.jobs.job import Job
@@ -28,9 +30,28 @@ class Plan:
         for member in self.by_entry[job.entry] if job.is_final else ():
             job.needs[member.id] = []
             member.has_final = True
+        job.kind = job.kind or job.entry
         self.jobs[job.id] = job
         self.by_entry[job.entry].append(job)
         return job.id
+
+    def set_priorities(self) -> None:
+        """Like jobs run together, so that their workers stay warm, and the largest go first."""
+        batches = dict.fromkeys((job.kind, job.rule) for job in reversed(self.jobs.values()))
+        ranks = {batch: rank for rank, batch in enumerate(batches, 1)}
+        most = 1 + max(job.work for job in self.jobs.values())
+        for job in self.jobs.values():
+            job.priority = ranks[job.kind, job.rule] + job.work / most
+
+    def foresee_workers(self, first: Job, cores: int) -> None:
+        """Tell a job about the like ones that start when it ends, unless others come first."""
+        pending = (job for job in self.jobs.values() if job.reason and job is not first)
+        for job in nlargest(cores, pending, attrgetter("priority")):
+            if (cores := cores - job.threads) < 0 or job.kind != first.kind or not job.work:
+                break
+            first.waiting.append(job.threads)
+        if first.threads in first.waiting:
+            first.waiting.remove(first.threads)
 
     def share_cores(self, cores: int) -> None:
         """Give each job its share of its rule's pending work, so a lone huge file gets them all."""

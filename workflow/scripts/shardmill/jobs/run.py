@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shardmill.jobs.claims import TEMPORARY, Claims, remove_files
@@ -15,6 +15,13 @@ from shardmill.jobs.receipt import Receipt, load_receipt
 from shardmill.printable import printable
 
 PROGRESS_SECONDS = 15
+
+# Starts a worker for each number of threads, which calls the function before its first job.
+WarmUp = Callable[[Callable[[], object], list[int]], None]
+
+
+def alone(load: Callable[[], object], threads: list[int]) -> None:
+    """The `WarmUp` of a job that runs in no worker."""
 
 
 class HashedFile(io.BufferedWriter):
@@ -30,10 +37,13 @@ class HashedFile(io.BufferedWriter):
 
 
 class Run:
-    def __init__(self, job: Job, threads: int, settings: BuildSettings) -> None:
+    def __init__(
+        self, job: Job, threads: int, settings: BuildSettings, warm_up_others: WarmUp = alone
+    ) -> None:
         self.job = job
         self.threads = threads
         self.settings = settings
+        self.warm_up_others = warm_up_others
         self.claims = Claims(job.entry, job.id)
         # The step fills these in for the receipt.
         self.input_hashes: dict[str, str] = {}

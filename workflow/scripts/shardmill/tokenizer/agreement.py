@@ -1,5 +1,7 @@
 """Decide whether a fast engine may stand in for `tokenizers` on this tokenizer."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -28,6 +30,10 @@ SWEPT_PATTERNS = {
 }
 
 
+# Gets the loader of the likeliest engine, before that is checked.
+OnCandidate = Callable[[Callable[[], Engine]], None]
+
+
 class Verdict(NamedTuple):
     fast_definition: bytes | None  # None: use `tokenizers`
     reason: str
@@ -35,7 +41,11 @@ class Verdict(NamedTuple):
 
 
 def judge_fast_engine(
-    definition: Definition, reference: Engine, parse_special_tokens: bool, sample: list[str]
+    definition: Definition,
+    reference: Engine,
+    parse_special_tokens: bool,
+    sample: list[str],
+    on_candidate: OnCandidate | None = None,
 ) -> Verdict:
     """The first candidate that agrees, or why the last one, the tokenizer as it is, does not."""
     if definition.get("version", "1.0") != "1.0":
@@ -46,8 +56,12 @@ def judge_fast_engine(
         if candidate.engine == "fastokens" and find_spec("fastokens") is None:
             return Verdict(None, "fastokens is not installed")
         content = msgspec.json.encode(candidate)
+        load = partial(fast_engine, content, parse_special_tokens)
+        if on_candidate:
+            on_candidate(load)
+            on_candidate = None
         try:
-            fast = with_fallback(fast_engine(content, parse_special_tokens), reference)
+            fast = with_fallback(load(), reference)
         except ValueError as error:
             objection = f"cannot load this tokenizer: {error}"
             continue

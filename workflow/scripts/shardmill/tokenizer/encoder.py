@@ -1,7 +1,7 @@
 """Texts to framed documents, with the frozen tokenizer."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,8 +41,12 @@ class Encoder:
         self._folder, self.frozen = folder, load_frozen(folder)
         if not may_be_fast:
             self.frozen.engine = "tokenizers"
-        self.fallback_documents = 0  # those that the fast engine refused
         self._is_fast = self.frozen.engine != "tokenizers"
+        self.start_shard()
+
+    def start_shard(self) -> None:
+        """The engines stay, but no count or check depends on the shards that came before."""
+        self.fallback_documents = 0  # those that the fast engine refused
         self._unchecked_tokens: dict[str, int] = {}  # by source
 
     def encode_checked(self, texts: list[str], source: str, shard: str) -> Documents:
@@ -116,6 +120,18 @@ class Encoder:
 
     def _count_fallback(self, documents: int) -> None:
         self.fallback_documents += documents
+
+
+def warm_encoder() -> Encoder:
+    """The build's encoder, with the engines and word caches of this worker's earlier jobs."""
+    encoder = _encoder_of(load_receipt(FREEZE_JOB).finished_ns)
+    encoder.start_shard()
+    return encoder
+
+
+@lru_cache(1)
+def _encoder_of(freeze_finished_ns: int) -> Encoder:
+    return Encoder()
 
 
 def _by_kind(texts: list[str]) -> tuple[list[str], list[Chat]]:

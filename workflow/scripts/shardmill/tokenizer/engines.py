@@ -1,7 +1,7 @@
 """The engines. Each turns texts into their ids, with no BOS or EOS."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,7 @@ def reference_engine(tokenizer: "Tokenizer", parse_special_tokens: bool) -> Engi
     return partial(tokenizer.encode, parse_special_tokens=parse_special_tokens)
 
 
+@lru_cache(1)  # the worker that has checked an engine goes on to tokenize with it
 def fast_engine(fast_definition: bytes, parse_special_tokens: bool) -> Engine:
     """It raises ValueError for a tokenizer or a text that it cannot handle."""
     definition = msgspec.json.decode(fast_definition, type=FastDefinition)

@@ -8,7 +8,7 @@ import msgspec
 from shardmill.errors import ShardmillError
 from shardmill.jobs.receipt import find_receipt
 from shardmill.tokenizer import definition as edits
-from shardmill.tokenizer.agreement import Verdict, judge_fast_engine
+from shardmill.tokenizer.agreement import OnCandidate, Verdict, judge_fast_engine
 from shardmill.tokenizer.definition import Definition
 from shardmill.tokenizer.engines import reference_engine
 from shardmill.tokenizer.files import MAIN, get_published
@@ -34,7 +34,9 @@ def pinned_revision(job_id: str, name: str, revision: str | None) -> str | None:
     return (receipt and same and receipt.notes["commit"]) or revision
 
 
-def frozen_files(spec: FreezeSpec, sample: list[str]) -> tuple[Frozen, dict[str, bytes]]:
+def frozen_files(
+    spec: FreezeSpec, sample: list[str], on_candidate: OnCandidate | None = None
+) -> tuple[Frozen, dict[str, bytes]]:
     """The facts, and the content of each file by its name. The engines are compared on `sample`."""
     revision = pinned_revision(FREEZE_JOB, spec.name, spec.revision)
     files, commit = get_published(spec.name, revision, spec.trust_remote_code)
@@ -55,7 +57,9 @@ def frozen_files(spec: FreezeSpec, sample: list[str]) -> tuple[Frozen, dict[str,
     verdict = Verdict(None, "the config asks for it")
     if spec.engine == "auto":
         reference = reference_engine(tokenizer, spec.parse_special_tokens)
-        verdict = judge_fast_engine(used, reference, spec.parse_special_tokens, sample)
+        verdict = judge_fast_engine(
+            used, reference, spec.parse_special_tokens, sample, on_candidate
+        )
     if verdict.fast_definition:
         made[FAST] = verdict.fast_definition
 

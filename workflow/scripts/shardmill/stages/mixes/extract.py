@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.corpus.rows import KeptRows
 from shardmill.corpus.verdicts import SPLITS
 from shardmill.errors import ShardmillError
 from shardmill.formats.token_shard import read_index
@@ -18,6 +17,7 @@ from shardmill.stages.mixes.picks import Picks
 from shardmill.stages.mixes.runs import ENTRY, WINDOW_BYTES, Records
 from shardmill.stages.mixes.spec import Member
 from shardmill.stages.tokens.judged import Judged
+from shardmill.stages.tokens.reading import read_shard
 from shardmill.tokenizer.encoder import Encoder
 
 _BLOCK_ROWS = 1 << 15
@@ -60,10 +60,10 @@ def _row_blocks(member: Member, _: int) -> Iterator[Block]:
 
 def _text_blocks(member: Member, threads: int) -> Iterator[Block]:
     shard = Judged(load_receipt(member.job))
-    rows = KeptRows(shard.spec, threads=threads, stored=member.verdicts)
-    for batch in rows:
-        yield range(batch.position, batch.position + len(batch.texts)), batch.texts
-    if rows.stats()["ranges"] != shard.stats["ranges"]:
+    for step in read_shard(shard.spec, threads, stored=member.verdicts):
+        if batch := step.batch:
+            yield range(batch.position, batch.position + len(batch.texts)), batch.texts
+    if step.stats["ranges"] != shard.stats["ranges"]:
         raise ShardmillError(f"the input of {member.job} changed during the build. Run again.")
 
 

@@ -13,7 +13,7 @@ from shardmill.stages.mixes.extract import extract
 from shardmill.stages.mixes.picks import Picks
 from shardmill.stages.mixes.runs import Records, RunWriter
 from shardmill.stages.mixes.spec import MixSpec, ScatterSpec, scratch_folder, split_positions
-from shardmill.tokenizer.encoder import Encoder
+from shardmill.tokenizer.encoder import warm_encoder
 
 # Every gather job reads a piece of every run. Past this many, one more pass here is cheaper.
 MOST_RUNS = 8
@@ -21,7 +21,7 @@ MOST_RUNS = 8
 
 def scatter(spec: ScatterSpec, run: Run) -> dict[str, Any]:
     splits = split_positions(load_receipt(f"select_rows/{spec.mix}").stats["documents"])
-    encoder = Encoder()
+    encoder = warm_encoder()
     width = np.dtype(encoder.frozen.dtype).itemsize
     weights: Counter[str] = Counter()
     counts: dict[str, dict[str, Counter[str]]] = {split: {} for split in splits}

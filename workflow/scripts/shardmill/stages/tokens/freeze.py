@@ -9,6 +9,7 @@ import msgspec
 from shardmill.config.model import Config
 from shardmill.fetch.listing import Listing
 from shardmill.jobs.job import Job
+from shardmill.stages.tokens.spec import TOKENIZING
 from shardmill.tokenizer.files import local_files
 from shardmill.tokenizer.frozen import FreezeSpec
 
@@ -44,5 +45,6 @@ def freeze_job(config: Config, listings: dict[str, Listing]) -> Job:
         prefixes=[spec.name] if published else [],
         rerun_on=f"{spec.name} {versions}",  # agreement holds for the versions that were compared
         hints={"sample": dict(sample[:SAMPLED_SOURCES]), "versions": versions},
+        kind="" if spec.trust_remote_code else TOKENIZING,  # the engine stays loaded
         mem_mb=1500,
     )

@@ -18,7 +18,7 @@ from shardmill.network import require_client
 from shardmill.stages.tokens.freeze import freeze_job
 from shardmill.stages.tokens.provenance import pin_job
 from shardmill.stages.tokens.sources import other_readings
-from shardmill.stages.tokens.spec import DECIDES_CHATS, DECIDES_IDS, token_prefix
+from shardmill.stages.tokens.spec import DECIDES_CHATS, DECIDES_IDS, TOKENIZING, token_prefix
 from shardmill.tokenizer.frozen import FREEZE_JOB
 from shardmill.urls import has_credentials, redact, scheme_of
 
@@ -37,10 +37,10 @@ def validation_of(config: Config) -> Validation:
 
 def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     shards = [s for listing in listings.values() for s in listing.shards if _is_used(s, config)]
+    plan.add(freeze_job(config, listings))
     _add_downloads(plan, shards, listings)
     if pin := pin_job(listings):
         plan.add(pin)
-    plan.add(freeze_job(config, listings))
     validation, others = validation_of(config), other_readings(config, shards)
     for shard in shards:
         readings = [other for file in shard.files if others for other in others.get(file, ())]
@@ -79,6 +79,7 @@ def _shard_job(spec: ShardSpec, tokenize: bool) -> Job:
         version=2,
         needs=needs,
         reads=list(dict.fromkeys([*(file.path for file in files if not file.remote), *code])),
+        kind=TOKENIZING,
         work=size,
         threads=1 + size // TEXT_BYTES_PER_THREAD if tokenize else 2,
         mem_mb=1500 if chats else 1000,  # chats load both engines
@@ -110,6 +111,7 @@ def _add_downloads(plan: Plan, shards: list[Shard], listings: dict[str, Listing]
                 step="shardmill.fetch.download:download",
                 spec=DownloadSpec(source, file.remote, file.path),
                 hints=hints | {"address": redact(addresses[file.download])},
+                kind="downloading",
                 is_scratch=True,  # one that is deleted comes back only when a job has to read it
             )
             plan.add(job)

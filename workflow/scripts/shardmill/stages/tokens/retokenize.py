@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardmill.corpus.rows import KeptRows
 from shardmill.corpus.verdicts import DROPPED
 from shardmill.errors import ShardmillError, some
 from shardmill.formats.token_shard import read_document
 from shardmill.jobs.audit import Audit
 from shardmill.jobs.files import file_sha256
 from shardmill.stages.tokens.judged import Judged, Row
+from shardmill.stages.tokens.reading import read_shard
 from shardmill.stages.tokens.samples import Stored
 from shardmill.stages.tokens.structure import Rules
 from shardmill.tokenizer.encoder import Encoder
@@ -108,7 +108,7 @@ class Retokenizer:
 
     def _compare(self, shard: Judged, claims: list[Claim]) -> None:
         audit, waiting = self._audit, sorted(claims, key=lambda claim: -claim.row.position)
-        for position, texts, verdicts in KeptRows(shard.spec):
+        for position, texts, verdicts in filter(None, (s.batch for s in read_shard(shard.spec))):
             if audit.sound(shard.verdicts):
                 stored = np.fromfile(shard.verdicts, np.uint8, len(texts), offset=position)
                 if not np.array_equal(stored.clip(max=DROPPED), verdicts.clip(max=DROPPED)):

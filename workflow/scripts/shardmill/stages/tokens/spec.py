@@ -4,6 +4,8 @@ from shardmill.paths import STATE, TOKENIZER, TOKENS
 from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, TEXT_ONLY
 from shardmill.tokenizer.settings import CONFIG, TOKEN_MAP
 
+TOKENIZING = "tokenizing"  # the kind of worker that every source's jobs share
+
 # `engine` is the config's: a user who finds the fast one wrong wants all its tokens replaced.
 DECIDES_IDS = [f"{TOKENIZER}/{PUBLISHED}", f"{TOKENIZER}/{TEXT_ONLY}"]
 DECIDES_IDS += ["bos_ids", "eos_ids", "parse_special_tokens", "engine"]

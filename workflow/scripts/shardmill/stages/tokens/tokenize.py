@@ -8,9 +8,8 @@ from typing import Any
 import msgspec
 
 from shardmill.corpus.read import FileReader, skip
-from shardmill.corpus.rows import Batch, KeptRows
+from shardmill.corpus.rows import Batch
 from shardmill.corpus.shard import FileRange
-from shardmill.corpus.user_code import forget_touched_files, touched_files
 from shardmill.corpus.verdicts import DROPPED, SPLITS, ShardSpec, Verdicts
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
@@ -19,8 +18,9 @@ from shardmill.jobs.run import HashedFile, Run
 from shardmill.overlap import ahead
 from shardmill.paths import BAD_ROWS, TOKENIZER
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN, Profile
+from shardmill.stages.tokens.reading import read_shard
 from shardmill.stages.tokens.spec import token_prefix, verdicts_path
-from shardmill.tokenizer.encoder import Encoder, sample_of
+from shardmill.tokenizer.encoder import sample_of, warm_encoder
 from shardmill.tokenizer.frozen import FreezeSpec
 
 
@@ -32,7 +32,11 @@ def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
         with suppress(ShardmillError, StopIteration):  # the shard's own job reports it
             if texts := list(filter(None, next(iter(FileReader(file, skip))).texts)):
                 samples[source] = sample_of(texts)
-    frozen, files = frozen_files(spec, [text for texts in samples.values() for text in texts])
+    sample = [text for texts in samples.values() for text in texts]
+    # They load it during the check, and use it only if the files that we write hold that engine.
+    frozen, files = frozen_files(
+        spec, sample, lambda load: run.warm_up_others(load, run.job.waiting)
+    )
     for name, content in files.items():
         run.write(f"{TOKENIZER}/{name}", content)
     run.notes = {"commit": frozen.commit, "sampled": list(samples)}
@@ -43,7 +47,7 @@ def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
 
 def tokenize(spec: ShardSpec, run: Run) -> dict[str, Any]:
     shard, stats = spec.shard, dict[str, Any]()
-    encoder, profile = Encoder(), Profile()
+    encoder, profile = warm_encoder(), Profile()
 
     def encoded(batches: Iterable[Batch]) -> Iterator[tuple[Verdicts, Documents]]:
         for batch in batches:
@@ -87,15 +91,15 @@ def _recorded_rows(spec: ShardSpec, run: Run, stats: dict[str, Any]) -> Iterator
         if len(shown) < BAD_ROWS_SHOWN:
             shown.append(row)
 
-    forget_touched_files()
-    rows = KeptRows(spec, list_bad_row if run.settings.skip_bad_rows else None, run.threads)
     verdicts = run.create(verdicts_path(run.job.id))
-    for batch in rows:
-        verdicts.write(batch.verdicts.data)
-        yield batch
-        run.progress(rows.done, 1)
-    run.input_hashes, run.skipped_bad_rows = rows.file_hashes(), bool(shown)
-    if any(file.reader or file.transform for file in (*spec.shard.files, *spec.other_readings)):
-        own = set(map(os.path.abspath, [*run.input_hashes, *run.job.reads]))
-        run.opened = [path for path in touched_files() if os.path.abspath(path) not in own]
-    stats |= rows.stats() | {"bad_rows": shown}
+    for step in read_shard(spec, run.threads, run.settings.skip_bad_rows):
+        for row in step.bad_rows:
+            list_bad_row(row)
+        if step.batch:
+            verdicts.write(step.batch.verdicts.data)
+            yield step.batch
+            run.progress(step.done, 1)
+    run.input_hashes, run.skipped_bad_rows = step.file_hashes, bool(shown)
+    own = set(map(os.path.abspath, [*run.input_hashes, *run.job.reads]))
+    run.opened = [path for path in step.opened if os.path.abspath(path) not in own]
+    stats |= step.stats | {"bad_rows": shown}
