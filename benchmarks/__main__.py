@@ -21,12 +21,13 @@ def main() -> None:
     parser.add_argument(
         "--tokenizer",
         action="append",
-        help="a Hub id or tokenizer.json; some suites take several (default: GPT-2)",
+        help="a Hub id, folder or tokenizer.json; `tokenize` takes several (default: Llama 3)",
     )
     parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--repeat", type=int, default=3, help="runs of each command under 20 s")
+    parser.add_argument("--copies", type=int, default=10, help="of the corpus, in `tokenize`")
+    parser.add_argument("--repeat", type=int, default=3, help="runs of each command under 40 s")
     parser.add_argument("--skip", action="append", default=[], help="leave out rows with this text")
-    parser.add_argument("--python", default=sys.executable, help="the Python that runs Shardmill")
+    parser.add_argument("--python", default=sys.executable, help="runs Shardmill and the pool")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(names):
         parser.error(f"no such suite: {', '.join(unknown)}")

@@ -17,7 +17,8 @@ from shardmill.paths import receipt_path
 from shardmill.printable import format_table
 
 ROOT = Path(__file__).resolve().parents[1]
-LONG_SECONDS = 20  # a longer command is run once
+LLAMA_3 = "meta-llama/Meta-Llama-3-8B"
+LONG_SECONDS = 40  # a longer command is run once
 
 Command = Sequence[str | Path | int]
 
@@ -47,7 +48,7 @@ class Bench:
     @cached_property
     def tokenizers(self) -> dict[str, str]:
         """Local files by name, so that no timing includes a download."""
-        names = self.options.tokenizer or ["openai-community/gpt2"]
+        names = self.options.tokenizer or [LLAMA_3]
         return {os.path.basename(name): _local_tokenizer(name) for name in names}
 
     @property
@@ -72,8 +73,10 @@ class Bench:
         job = [self.options.python, "-m", "shardmill", "job", job_id, 1]
         return ["sh", "-c", again, receipt_path(job_id), *job]
 
-    def peer(self, name: str, *arguments: str | Path | int) -> Command:
-        return [sys.executable, "-P", ROOT / "benchmarks" / "peers" / f"{name}.py", *arguments]
+    def peer(
+        self, name: str, *arguments: str | Path | int, python: str = sys.executable
+    ) -> Command:
+        return [python, "-P", ROOT / "benchmarks" / "peers" / f"{name}.py", *arguments]
 
     def time(self, name: str, command: Command, folder: Path | None = None) -> Timing | None:
         """Run `command` in an empty folder, or in `folder` as it is. None if it is skipped."""
@@ -128,8 +131,8 @@ def join_files(files: Sequence[Path], folder: Path, count: int) -> list[Path]:
 
 
 def _local_tokenizer(name: str) -> str:
-    if os.path.isfile(name):
-        return os.path.abspath(name)
+    if os.path.exists(name):
+        return os.path.abspath(f"{name}/tokenizer.json" if os.path.isdir(name) else name)
     from huggingface_hub import snapshot_download
 
     wanted = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"]

@@ -1,37 +1,45 @@
-"""The usual script: a process per file, `tokenizers`, and every 200th document held out.
+"""The fastest plain script: `tokenizers` 1.0 in a process pool, with every 200th row held out.
 
-tokenizers_pool.py TOKENIZER EOS_ID WORKERS FILE...
+tokenizers_pool.py TOKENIZER EOS_ID DTYPE WORKERS FILE...
 """
 
-import gzip
-import json
-import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from itertools import islice
 
-os.environ["TOKENIZERS_PARALLELISM"] = "false"
-
 import numpy as np
-from tokenizers import Tokenizer
+import orjson
+import tokenizers
+from isal import igzip
+
+HELD_OUT = 200
+DEFINITION, EOS, DTYPE, WORKERS, *FILES = sys.argv[1:]
 
 
-def tokenize_file(number: int, path: str) -> None:
-    tokenizer, eos = Tokenizer.from_file(sys.argv[1]), int(sys.argv[2])
-    dtype = np.uint16 if tokenizer.get_vocab_size() <= 1 << 16 else np.int32
+@cache
+def compiled():
+    tokenizers.set_max_threads(1)
+    return tokenizers.Tokenizer.from_file(DEFINITION).compile()
+
+
+def tokenize_file(number: int) -> None:
+    eos = np.array([int(EOS)], np.uint32)
     with (
-        gzip.open(path, "rb") as lines,
+        igzip.open(FILES[number]) as lines,
         open(f"train-{number}.bin", "wb") as train,
         open(f"val-{number}.bin", "wb") as val,
     ):
-        row = 0
-        while texts := [json.loads(line)["text"] for line in islice(lines, 512)]:
-            for encoding in tokenizer.encode_batch(texts, add_special_tokens=False):
-                row += 1
-                (train if row % 200 else val).write(np.array([*encoding.ids, eos], dtype).data)
+        while texts := [orjson.loads(line)["text"] for line in islice(lines, HELD_OUT)]:
+            pieces = []
+            for encoding in compiled().encode_batch(texts, add_special_tokens=False):
+                pieces += np.from_dlpack(encoding.ids_dlpack), eos
+            trained = 2 * (HELD_OUT - 1)
+            for file, part in ((train, pieces[:trained]), (val, pieces[trained:])):
+                if part:
+                    file.write(np.concatenate(part, dtype=DTYPE, casting="unsafe"))
 
 
 if __name__ == "__main__":
-    files = sys.argv[4:]
-    with ProcessPoolExecutor(int(sys.argv[3])) as pool:
-        list(pool.map(tokenize_file, range(len(files)), files))
+    with ProcessPoolExecutor(int(WORKERS)) as pool:
+        list(pool.map(tokenize_file, range(len(FILES))))

@@ -1,20 +1,31 @@
-"""Text shards to .bin files: the corpus as it is, as two files and as one."""
+"""Text shards to .bin files, for each --tokenizer: the corpus, its copies, and those as 4 files."""
 
 import filecmp
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
-
-from tokenizers import Tokenizer
 
 from benchmarks.harness import Bench, Timing, join_files, report
 
 
 def run(bench: Bench) -> None:
-    compare(bench, bench.corpus, bench.files)
-    for count in (2, 1):
-        folder = bench.new_path()
-        compare(bench, folder, join_files(bench.files, folder, count), slow_peers=count > 1)
+    many, large = bench.new_path(), bench.new_path()
+    many.mkdir()
+    files = bench.files * bench.options.copies
+    copies = [Path(shutil.copy(file, many / f"{n:05}.jsonl.gz")) for n, file in enumerate(files)]
+    inputs = {bench.corpus: bench.files, many: copies, large: join_files(files, large, 4)}
+    for name, tokenizer in bench.tokenizers.items():
+        for folder, files in inputs.items():
+            ours = bench.time("shardmill", bench.snakemake(pool_config(tokenizer, folder)))
+            assert ours
+            rows = [ours, time_pool(bench, tokenizer, files, ours)]
+            if folder == bench.corpus:  # it holds all in memory
+                gigatoken = bench.peer("bare_gigatoken", tokenizer, bench.cores, *files)
+                rows.append(bench.time("bare gigatoken", gigatoken))
+            report(f"{name} ({ours.manifest['tokenizer']['engine']}), {len(files)} files", rows)
+            for row in filter(None, rows):
+                shutil.rmtree(row.folder)
 
 
 def pool_config(tokenizer: str, folder: Path) -> dict[str, Any]:
@@ -26,29 +37,12 @@ def pool_config(tokenizer: str, folder: Path) -> dict[str, Any]:
     }
 
 
-def compare(bench: Bench, folder: Path, files: list[Path], slow_peers: bool = True) -> None:
-    ours = bench.time("shardmill", bench.snakemake(pool_config(bench.tokenizer, folder)))
-    assert ours
-    rows = [ours]
-    if slow_peers:
-        eos = Tokenizer.from_file(bench.tokenizer).id_to_token(eos_id(ours))
-        datatrove = (bench.tokenizer, eos, bench.cores, folder, len(files))
-        rows += [
-            time_pool(bench, bench.tokenizer, files, ours),
-            bench.time("datatrove", bench.peer("datatrove_pipeline", *datatrove)),
-        ]
-    gigatoken = bench.peer("bare_gigatoken", bench.tokenizer, bench.cores, *files)
-    report(f"{len(files)} file(s)", [*rows, bench.time("bare gigatoken", gigatoken)])
-
-
-def eos_id(ours: Timing) -> int:
-    return ours.manifest["tokenizer"]["eos_ids"][0]
-
-
 def time_pool(bench: Bench, tokenizer: str, files: list[Path], ours: Timing) -> Timing | None:
     """Time the pool, and stop unless it wrote the same bytes as Shardmill."""
-    command = bench.peer("tokenizers_pool", tokenizer, eos_id(ours), bench.cores, *files)
-    pool = bench.time("tokenizers pool", command)
+    facts = ours.manifest["tokenizer"]
+    arguments = (tokenizer, facts["eos_ids"][0], facts["dtype"], bench.cores, *files)
+    script = bench.peer("tokenizers_pool", *arguments, python=bench.options.python)
+    pool = bench.time("tokenizers pool", script)
     for split in ("train", "val") if pool else ():
         written = sorted((ours.folder / "results/tokens" / split).rglob("*.bin"))
         for number, (path, _) in enumerate(zip(written, files, strict=True)):
