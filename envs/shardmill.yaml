@@ -13,6 +13,7 @@ dependencies:
       - argparse-dataclass==2.0.0
       - attrs==26.2.0
       - backports-zstd==1.9.0 ; python_full_version < '3.14'
+      - brotli==1.2.1
       - certifi==2026.10.19.post1
       - charset-normalizer==3.5.3
       - click==8.5.1
@@ -24,6 +25,7 @@ dependencies:
       - dpath==2.2.0
       - fastjsonschema==2.22.3
       - fastokens==0.3.5 ; (platform_machine == 'arm64' and sys_platform == 'darwin') or sys_platform == 'linux'
+      - fastwarc==2.1.0
       - filelock==4.7.0
       - frozenlist==1.8.0
       - fsspec==2026.9.0

@@ -13,10 +13,9 @@ from isal import igzip
 from project import run
 from shardmill.corpus.readers import MAX_ROW_BYTES
 from shardmill.errors import ShardmillError
-from shardmill.jobs.planfile import planned_job
+from shardmill.jobs.planfile import planned_jobs
 from shardmill.jobs.resources import memory_mb
 
-JOB = "tokenize/web/x"
 MEGABYTE = igzip.compress(b"a" * (1 << 20))
 
 
@@ -28,13 +27,14 @@ def refusal(project, name, content):
         project.build()
     path.write_bytes(content)
     with contextlib.chdir(project.folder):
-        cap = memory_mb(planned_job(JOB), 1) * 10**6
+        job = next(job for job in planned_jobs("sources/web") if job.reads == [f"data/{name}"])
+        cap = memory_mb(job, 1) * 10**6
 
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))  # so that a slow refusal fails too
 
-    command = [sys.executable, "-m", "shardmill", "job", JOB, "1"]
+    command = [sys.executable, "-m", "shardmill", "job", job.id, "1"]
     output = run(command, project.folder, fails=True, preexec_fn=limit)
     assert f"data/{name}" in output
     return output

@@ -2,9 +2,12 @@
 
 import contextlib
 import csv
+import io
 import json
 import sys
+import tarfile
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -62,12 +65,16 @@ def sources(data: Path) -> dict[str, dict[str, Any]]:
     def files(extension: str, **settings: Any) -> dict[str, Any]:
         return {"files": f"{data}/*.{extension}", **settings}
 
-    plain = ["jsonl.gz", "jsonl", "json", "parquet", "arrow", "csv", "tsv"]
+    plain = ["jsonl.gz", "jsonl", "json", "parquet", "arrow", "csv", "tsv", "wet.gz"]
+    plain += [f"{members}-archive.{kind}" for members in ("one", "many") for kind in ("zip", "tgz")]
     templated = ["jsonl.gz", "parquet", "csv"]
     dataset = {"path": "parquet", "data_files": f"{data}/*.parquet"}
     return {
         **{extension: files(extension) for extension in plain},
         "txt, per line": files("txt", per_line=True),
+        "txt, separator": files("stories", format="text", separator="<|endoftext|>"),
+        "txt, paragraphs": files("stories", format="text", separator=""),
+        "json, rows": files("nested", format="json", rows="data.paragraphs"),
         **{f"template, {e}": files(e, template="{id}\n{text}") for e in templated},
         "dataset, parquet": {"dataset": dataset},
         "chat, ndjson": files("ndjson", messages="messages"),
@@ -78,7 +85,7 @@ def sources(data: Path) -> dict[str, dict[str, Any]]:
 
 def write_formats(stem: Path, files: list[Path]) -> None:
     lines = (line for file in files for line in igzip.open(file))
-    texts = list(filter(None, (json.loads(line)["text"] for line in lines)))
+    texts = list(filter(None, (json.loads(line)["text"].replace("\0", "") for line in lines)))
     rows = [{"id": number, "text": text} for number, text in enumerate(texts)]
     encoder, path = msgspec.json.Encoder(), stem.with_suffix
     path(".jsonl").write_bytes(encoder.encode_lines(rows))
@@ -86,6 +93,12 @@ def write_formats(stem: Path, files: list[Path]) -> None:
     path(".json").write_bytes(encoder.encode(rows))
     path(".ndjson").write_bytes(encoder.encode_lines(map(as_chat, texts)))
     path(".txt").write_text("\n".join(t.replace("\n", " ") for t in texts), "utf-8")
+    path(".stories").write_text("\n<|endoftext|>\n".join(texts), "utf-8")
+    articles = [{"paragraphs": rows[start : start + 40]} for start in range(0, len(rows), 40)]
+    path(".nested").write_bytes(encoder.encode({"version": 1, "data": articles}))
+    path(".wet.gz").write_bytes(b"".join(igzip.compress(as_record(t.encode())) for t in texts))
+    write_archives(f"{stem}.one-archive", {"rows.jsonl": path(".jsonl").read_bytes()})
+    write_archives(f"{stem}.many-archive", {f"{n}.txt": t.encode() for n, t in enumerate(texts)})
     for extension, dialect in (".csv", csv.excel), (".tsv", csv.excel_tab):
         with path(extension).open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, dialect).writerows([("id", "text"), *enumerate(texts)])
@@ -93,6 +106,23 @@ def write_formats(stem: Path, files: list[Path]) -> None:
     pq.write_table(table, path(".parquet"))
     with pa.ipc.new_stream(path(".arrow"), table.schema) as writer:
         writer.write_table(table, 1000)
+
+
+def as_record(content: bytes) -> bytes:
+    head = b"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: http://example.org/\r\n"
+    return b"%sContent-Length: %d\r\n\r\n%s\r\n\r\n" % (head, len(content), content)
+
+
+def write_archives(stem: str, members: dict[str, bytes]) -> None:
+    with (
+        zipfile.ZipFile(f"{stem}.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped,
+        igzip.open(f"{stem}.tgz", "wb") as file,
+        tarfile.open(fileobj=file, mode="w|") as tarred,
+    ):
+        for name, content in members.items():
+            zipped.writestr(name, content)
+            (info := tarfile.TarInfo(name)).size = len(content)
+            tarred.addfile(info, io.BytesIO(content))
 
 
 def as_chat(text: str) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def _compare(bench: Bench, title: str, texts: list[str], shards: int) -> None:
     ours = bench.time("shardmill", bench.snakemake(pool_config(bench.tokenizer, folder)))
     assert ours
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
-    report(f"{title}, {megabytes:.0f} MB", [ours, time_pool(bench, bench.tokenizer, files, ours)])
+    report(f"{title}, {megabytes:.0f} MB", [ours, time_pool(bench, files, ours)])
 
 
 def _floor(bench: Bench) -> None:

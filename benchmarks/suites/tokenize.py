@@ -19,7 +19,7 @@ def run(bench: Bench) -> None:
         for folder, files in inputs.items():
             ours = bench.time("shardmill", bench.snakemake(pool_config(tokenizer, folder)))
             assert ours
-            rows = [ours, time_pool(bench, tokenizer, files, ours)]
+            rows = [ours, time_pool(bench, files, ours)]
             if folder == bench.corpus:  # it holds all in memory
                 gigatoken = bench.peer("bare_gigatoken", tokenizer, bench.cores, *files)
                 rows.append(bench.time("bare gigatoken", gigatoken))
@@ -37,9 +37,10 @@ def pool_config(tokenizer: str, folder: Path) -> dict[str, Any]:
     }
 
 
-def time_pool(bench: Bench, tokenizer: str, files: list[Path], ours: Timing) -> Timing | None:
+def time_pool(bench: Bench, files: list[Path], ours: Timing) -> Timing | None:
     """Time the pool, and stop unless it wrote the same bytes as Shardmill."""
     facts = ours.manifest["tokenizer"]
+    tokenizer = ours.folder / "results/tokenizer/tokenizer.json"  # with no truncation or padding
     arguments = (tokenizer, facts["eos_ids"][0], facts["dtype"], bench.cores, *files)
     script = bench.peer("tokenizers_pool", *arguments, python=bench.options.python)
     pool = bench.time("tokenizers pool", script)

@@ -141,7 +141,7 @@ def test_only_what_changed_is_written_again(exporter, project):
 def test_a_hub_tokenizer_stays_at_its_first_commit(exporter, project, monkeypatch):
     asked = []
 
-    def hub(name, revision, trust_remote_code):
+    def hub(origin, revision):
         asked.append(revision)
         return Published({"tokenizer.json": exporter.tokenizer.to_str().encode()}, "abc123")
 

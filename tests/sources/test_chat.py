@@ -207,7 +207,7 @@ def test_chats_and_text_from_one_transform_in_any_selection(project):
     project.config["sources"]["web"] = {"files": "data/*", "transform": "rows.py:chat"}
     project.build()
     with contextlib.chdir(project.folder):
-        ((_, (first, plain, last), _),) = rows_of("data/x.jsonl", transform="rows.py:chat")
+        ((_, (first, plain, last), *_),) = rows_of("data/x.jsonl", transform="rows.py:chat")
         encoder = Encoder()
         documents = encoder.encode([last, plain, first])
     tokenizer.encode_special_tokens = True

@@ -20,6 +20,7 @@ from project import job_counts, run
 from servers import Hub, Server
 from shardmill.errors import ShardmillError
 from shardmill.tokenizer.files import get_published
+from shardmill.tokenizer.frozen import Origin
 
 
 def parquet(documents):
@@ -287,17 +288,21 @@ def test_a_repository_that_uses_sha256(hub, project, build, built):
         build(path="mill/new")
 
 
+def origin(name):
+    return Origin(name=name, revision=None, trust_remote_code=False)
+
+
 def test_a_tokenizer_comes_through_faults_and_not_from_an_old_cache(hub):
     hub.app.xet = {}
     hub.app.commit("mill/words", {"tokenizer.json": b"old"})
-    hub.call(get_published, "mill/words", None, False)
+    hub.call(get_published, origin("mill/words"), None)
     files = {"tokenizer.json": b"new", "tokenizer_config.json": b"{}"}
     commit = hub.app.commit("mill/words", files)
     hub.faults += [("/api/models", rate_limited()), ("/api/models", 503), ("/xet/blocks", 503)]
-    assert hub.call(get_published, "mill/words", None, False) == (files, commit)
+    assert hub.call(get_published, origin("mill/words"), None) == (files, commit)
     assert not hub.faults
     with pytest.raises(ShardmillError, match="(?s)not a local path.*no such repository"):
-        hub.call(get_published, "mill/absent", None, False)
+        hub.call(get_published, origin("mill/absent"), None)
 
 
 def test_a_download_that_lacks_the_listed_hash_is_refused(hub, project, build):

@@ -27,9 +27,9 @@ def listing(tmp_path, monkeypatch):
         ("d/**/*.jsonl", ["d/b/x.jsonl", "d/a/x.jsonl", "d/y.jsonl"], ["a/x", "b/x", "y"]),
         ("d/**", ["d/a/x.JSONL.GZ", "d/.hidden.jsonl", "d/.cache/y.jsonl"], ["a/x"]),
         (["a/x.jsonl", "b/x.jsonl"], ["a/x.jsonl", "b/x.jsonl"], ["a/x", "b/x"]),
-        (["a/*.txt", "./a/x.txt"], ["a/x.txt"], ["x"]),
-        ("x[1].txt", ["x[1].txt"], ["x%5B1%5D"]),
-        ("*.txt", ["a b.txt", "a%20b.txt"], ["a%20b", "a%2520b"]),
+        (["a/*.csv", "./a/x.csv"], ["a/x.csv"], ["x"]),
+        ("x[1].csv", ["x[1].csv"], ["x%5B1%5D"]),
+        ("*.csv", ["a b.csv", "a%20b.csv"], ["a%20b", "a%2520b"]),
         ("**/*.json", ["x.json", "results/manifest.json"], ["x"]),
     ],
 )
@@ -38,18 +38,18 @@ def test_names(listing, patterns, files, names):
 
 
 def test_subsets(listing):
-    shards = listing("d/v1-{subset}/*.txt", "d/v1-books/0.txt", "d/v1-cc/0.txt", "d/other/0.txt")
+    shards = listing("d/v1-{subset}/*.csv", "d/v1-books/0.csv", "d/v1-cc/0.csv", "d/other/0.csv")
     assert [(s.subset, s.name) for s in shards] == [("books", "v1-books/0"), ("cc", "v1-cc/0")]
 
 
 def test_linked_folders_are_followed_but_not_round_a_loop(listing):
-    listing("**/*", "elsewhere/x.txt", "d/y.txt")
+    listing("**/*", "elsewhere/x.csv", "d/y.csv")
     os.symlink("../elsewhere", "d/link")
     os.symlink(".", "d/loop")
-    assert [shard.name for shard in listing("d/**/*.txt")] == ["link/x", "y"]
+    assert [shard.name for shard in listing("d/**/*.csv")] == ["link/x", "y"]
     os.symlink("../unmounted", "d/gone")
     with pytest.raises(ShardmillError, match="d/gone is a link to nothing"):
-        listing("d/**/*.txt")
+        listing("d/**/*.csv")
 
 
 @pytest.mark.parametrize(

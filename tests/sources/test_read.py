@@ -309,7 +309,7 @@ def test_batches_of_columns_are_bounded_by_bytes(tmp_path, name, write, kind):
     write(pa.table({"text": column}), tmp_path / name)
     for options in ({"text": field}, {"template": f"{{{field}}}"}):
         before, rows = pa.total_allocated_bytes(), 0
-        for first, batch, _ in rows_of(tmp_path / name, **options):
+        for first, batch, *_ in rows_of(tmp_path / name, **options):
             assert batch == expected[first : (rows := first + len(batch))]
             assert sum(map(len, batch)) < 2 * BATCH_BYTES
             assert pa.total_allocated_bytes() - before < 25e6  # the repeats come to 100 MB

@@ -26,6 +26,7 @@ from shardmill.wiring import Build, admit_workers
 ENVIRONMENT = "../../envs/shardmill.yaml"
 # Snakemake would expand these, or print them raw. Receipts watch such a file anyway.
 UNDECLARABLE = re.compile(r"[{}\0-\x1f\x7f-\x9f]|<\w+>|^\s|\s$")
+MOST_DECLARED = 16  # Snakemake takes longer over each file of a bundle than the job does
 
 
 include: "private.smk"
@@ -42,6 +43,8 @@ def build():
         planned = Build(config, config_files(), DRAFT, request)
     except (ShardmillError, OSError) as error:
         sys.exit(printable(f"Error: {error}"))
+    for advice in planned.advice:
+        logger.warning(advice)
     if starts_jobs():
         # Not `onerror`, which a workflow that imports this one would skip.
         atexit.register(report_failures, os.getcwd(), planned.jobs.values(), time.time() - 1)
@@ -103,6 +106,7 @@ class Planned:
     def user_files(self, wildcards):
         """As they are now: the plan was made from them, so no rule may make them anew."""
         paths = job.reads if (job := self._job(wildcards)) else ()
+        paths = paths if len(paths) <= MOST_DECLARED else paths[:1]
         return [before_update(ancient(path)) for path in paths if not UNDECLARABLE.search(path)]
 
     def tokenizer(self, wildcards):

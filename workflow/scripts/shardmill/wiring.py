@@ -24,7 +24,7 @@ from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, UNFINISHED, receipt_pat
 from shardmill.stages import homes, is_within
 from shardmill.stages.foreign import require_no_foreign_data
 from shardmill.stages.planner import make_plan
-from shardmill.stages.tokens.sources import list_sources
+from shardmill.stages.tokens.sources import advice_on, list_sources
 from shardmill.tokenizer.frozen import FREEZE_JOB
 
 
@@ -45,7 +45,9 @@ class Build:
         self, values: Mapping[str, Any], files: Sequence[str | Path], draft: Path, request: Request
     ) -> None:
         config, origin = resolve_config(values, files)
-        self._plan = plan = make_plan(config, list_sources(config))
+        listings = list_sources(config)
+        self._plan = plan = make_plan(config, listings)
+        retired = [claims for listing in listings.values() for claims in listing.superseded]
         self.jobs = plan.jobs
         receipts, renewed = current_receipts(plan.jobs)
         self.owners = {path: job for job, receipt in receipts.items() for path in receipt.files}
@@ -57,13 +59,17 @@ class Build:
         skip = config.bad_rows == "skip"
         mark_stale(plan.jobs, receipts, skip, is_forced, int(psutil.boot_time() * 1e9))
         manifest = plan.jobs[MANIFEST_JOB]
-        if renewed or os.path.exists(UNFINISHED) or not os.path.exists(PLAN):
+        if renewed or retired or os.path.exists(UNFINISHED) or not os.path.exists(PLAN):
             manifest.reason = manifest.reason or "the build's records are to be renewed"
         if manifest.reason and MANIFEST_JOB in receipts:  # it tells more than later jobs can need
             manifest.rejected_run = receipts[MANIFEST_JOB].finished_ns
         for entry in dict.fromkeys(job.entry for job in plan.jobs.values() if job.reason):
             require_no_foreign_data(entry, self.owners)
 
+        new = {job.entry for job in plan.jobs.values() if job.reason and job.id not in receipts}
+        self.advice = list(
+            advice_on({n: own for n, own in listings.items() if f"sources/{n}" in new})
+        )
         # The plan and the manifest need little, so they borrow a worker of the nearest job.
         kinds = [job.kind for job in plan.jobs.values() if job.reason and job is not manifest]
         self.first_kind, manifest.kind = (kinds[0], kinds[-1]) if kinds else (manifest.kind,) * 2
@@ -78,7 +84,7 @@ class Build:
             if FREEZE_JOB in plan.jobs and not request.limits_memory:
                 plan.foresee_workers(plan.jobs[FREEZE_JOB], min(request.cores, os.cpu_count() or 1))
         settings = BuildSettings(skip, origin, digest(config.model_dump()), request.on_cluster)
-        write_draft(str(draft), plan.jobs.values(), settings, renewed)
+        write_draft(str(draft), plan.jobs.values(), settings, renewed, retired)
         if manifest.reason or not os.path.exists(PENDING):
             _renew_pending()
 

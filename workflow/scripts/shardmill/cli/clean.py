@@ -6,12 +6,12 @@ import shutil
 from shardmill.cli.options import build_parser, enter_build, require_no_build
 from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
-from shardmill.fetch.listing import built_files, list_source
+from shardmill.fetch.listing import list_source
 from shardmill.fetch.recorded import LISTINGS, Record
 from shardmill.jobs.claims import Claims, find_claims, remove_empty_folders, remove_files
 from shardmill.jobs.receipt import find_receipt
 from shardmill.paths import MANIFEST, MANIFEST_JOB, STATE, TOKENS_MANIFEST
-from shardmill.stages.tokens.vanished import has_results
+from shardmill.stages.tokens.vanished import has_results, leftovers
 
 
 def main(arguments: list[str]) -> None:
@@ -82,14 +82,13 @@ def _unwanted(config: Config, named: list[str]) -> tuple[list[Claims], set[str]]
             unwanted.add(claims)
     for name, source in config.sources.items():
         shards = list_source(Record(name), source, missing_ok=True).shards
-        keys, files = {shard.key for shard in shards}, built_files(name)
         downloads = {file.download for shard in shards for file in shard.files}
+        unlisted = {own.claims: own.gone for own in leftovers(name, shards)}
         for claims in find_claims(f"sources/{name}"):
-            rule, is_listed = claims.job_id.partition("/")[0], claims.key in keys
             is_idle = {"tokenize": not source.tokenize, "download": claims.job_id not in downloads}
-            if is_listed and not is_idle.get(rule):
+            if claims not in unlisted and not is_idle.get(claims.job_id.partition("/")[0]):
                 continue
-            can_be_rebuilt = is_listed or os.path.exists(files.get(claims.key, ""))
+            can_be_rebuilt = all(map(os.path.exists, unlisted.get(claims, ())))
             if can_be_rebuilt or name in named or not has_results(claims):
                 unwanted.add(claims)
             else:

@@ -58,14 +58,18 @@ def _sample_text(sample: dict[str, Any]) -> str:
         share = f"all {length:,}" if stop - start == length else f"{start}:{stop} of its {length:,}"
         blocks.append(
             f"At {document['position']}: {document['file']}, row {document['row']} "
-            f"({document['source']}), {share} tokens\n{quoted(document['text'])}"
+            f"({_source(document)}), {share} tokens\n{quoted(document['text'])}"
         )
     return "\n\n".join(blocks)
 
 
+def _source(row: dict[str, Any]) -> str:
+    return str(row["source"]) + (f", in the member {row['member']}" if "member" in row else "")
+
+
 def _row_text(row: dict[str, Any]) -> str:
     verdict = _SPLITS.get(row["verdict"], f"was dropped as {row['verdict']}")
-    title = f"Row {row['row']} of {row['file']} ({row['source']}) {verdict}."
+    title = f"Row {row['row']} of {row['file']} ({_source(row)}) {verdict}."
     places = [
         [place["name"], place["split"], some(place["samples"], 20) or f"none; {place['reason']}"]
         for place in row["in"]

@@ -1,12 +1,15 @@
 """The `sources` section."""
 
-from typing import Self
+import re
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
-from shardmill.config.base import Section, Strings, Text
+from shardmill.config.base import Section, Strings, Text, as_list
+from shardmill.corpus.filetypes import ARCHIVES, FORMATS, USUAL_NAMES
 from shardmill.corpus.template import parse_template
 from shardmill.urls import has_credentials, redact
+from shardmill.wildcards import require_plain_choices
 
 
 class DatasetSource(Section):
@@ -39,7 +42,7 @@ class DatasetSource(Section):
 
 class SourceConfig(Section):
     files: Strings | None = None
-    """Globs or URLs. `**` spans folders, and `{subset}` names one part of the path."""
+    """Globs or URLs. `**` spans folders, `{a,b}` is either, and `{subset}` names a subset."""
     dataset: DatasetSource | None = None
     """A Hugging Face dataset, instead of `files`."""
     text: str = Field("text", min_length=1)
@@ -56,6 +59,16 @@ class SourceConfig(Section):
     """`file.py:function`, from a row to text, a chat, or None to drop it."""
     reader: str | None = Field(None, min_length=1)
     """`file.py:function`, from a file's path to its documents."""
+    format: str | None = None
+    """How to read the files, or an archive's members, whatever their extensions."""
+    members: str | None = Field(None, min_length=1)
+    """A pattern for the members of an archive that are read."""
+    bundle: bool = False
+    """Join many small files into one shard. Text files that are one document each always are."""
+    rows: str | None = Field(None, min_length=1)
+    """Where a JSON file keeps its rows, such as `data.paragraphs`."""
+    separator: Literal[False] | Text | None = None
+    """The line that parts the documents of a text file; "" for blank lines, false for none."""
     per_line: bool = False
     """Read each line of a text file as a document, instead of the whole file."""
     delimiter: str | None = Field(None, pattern=r"^[\t -!#-~]$")
@@ -64,6 +77,30 @@ class SourceConfig(Section):
     """Whether a table's cells may be quoted. With false, a quotation mark is always text."""
     tokenize: bool = True
     """Whether to write token shards for the whole source."""
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str | None) -> str | None:
+        if name is not None and f".{(name := name.lower().lstrip('.'))}" not in FORMATS | ARCHIVES:
+            raise ValueError(f"`{name}` is not a format. Choose from {USUAL_NAMES}, or zip or tar")
+        return name
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _one_line(cls, value: Any) -> Any:
+        """The line breaks around it, as in "\\n\\n", are left out."""
+        if value is True or (isinstance(value, str) and len(value.strip().splitlines()) > 1):
+            raise ValueError('give the one line that parts documents, or "" for blank lines')
+        if isinstance(value, str) and re.fullmatch(r"(\\[rn])+.*", value):
+            raise ValueError("YAML reads \\n as a line break only inside double quotes")
+        return (value.lower() != "false" and value.strip()) if isinstance(value, str) else value
+
+    @field_validator("files", "members")
+    @classmethod
+    def _plain_choices(cls, patterns: Any) -> Any:
+        for pattern in as_list(patterns or []):
+            require_plain_choices(redact(pattern))
+        return patterns
 
     @field_validator("template")
     @classmethod
@@ -90,9 +127,14 @@ class SourceConfig(Section):
             raise ValueError(f"give `{ways[0]}` or `{ways[1]}`, not both")
         if not (self.messages or self.transform or (self.tools and self.system)):
             raise ValueError("`tools` and `system` go with `messages` or a `transform`")
-        for key in ("reader", "per_line", "delimiter") if self.dataset else ():
-            if getattr(self, key):
+        if self.per_line and isinstance(self.separator, str):
+            raise ValueError("give `per_line` or `separator`, not both")
+        cuts = ("format", "members", "rows", "separator")
+        for key in ("reader", "per_line", "delimiter", *cuts):
+            if getattr(self, key) not in (None, False) and self.dataset:
                 raise ValueError(f"`{key}` goes with `files`; a dataset says how it is read")
+            if getattr(self, key) is not None and self.reader and key in cuts:
+                raise ValueError(f"give `reader` or `{key}`, not both")
         return self
 
     @field_serializer("files")

@@ -2,18 +2,22 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from shardmill.config.base import Section
 
 
 class PublishedTokenizer(Section):
     name: str = Field(min_length=1)
-    """A Hub id, a folder, or a tokenizer.json."""
+    """A Hub id, a folder, a tokenizer.json, a vocab.json, or a SentencePiece or tiktoken file."""
     revision: str | None = None
     """The branch, tag or commit of a Hub id."""
     trust_remote_code: bool = False
     """Let transformers run a model's own code to convert a tokenizer with no tokenizer.json."""
+    pattern: str | None = Field(default=None, min_length=1)
+    """The regex that cuts text into words, for a tiktoken file or a vocab.json."""
+    special_tokens: dict[str, NonNegativeInt] = {}
+    """The id of each special token, for a tiktoken file or a vocab.json."""
 
 
 class TokenizerConfig(PublishedTokenizer):

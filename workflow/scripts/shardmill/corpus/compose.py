@@ -21,8 +21,10 @@ _FATAL = (OSError, MemoryError, ImportError)
 
 
 class Composer:
-    def __init__(self, source: FileRange, absent: AbsentFields) -> None:
-        self._source, self._absent = source, absent
+    """One serves all the files of a shard."""
+
+    def __init__(self, source: FileRange) -> None:
+        self._source = source
         if source.template:
             self._layout, self._fields = parse_template(source.template)
             self._text_of = self._fill
@@ -32,10 +34,11 @@ class Composer:
         else:
             self._text_of = self._messages
 
-    def texts_of(self, rows: Rows) -> Rows:
+    def texts_of(self, rows: Rows, file_format: str, absent: AbsentFields) -> Rows:
+        self._padded, self._absent = file_format in ("parquet", "arrow"), absent
         if self._source.template and rows.checked and (texts := self._fill_all(rows.values)):
             return rows._replace(values=texts)
-        return Rows(list(map(self._one, rows.values)), rows.line_of)
+        return rows._replace(values=list(map(self._one, rows.values)), checked=False)
 
     def _one(self, row: Any) -> Any:
         if isinstance(row, dict):
@@ -107,10 +110,9 @@ class Composer:
 
     def _chat(self, value: Any, name: str, beside: dict[str, Any]) -> Any:
         fields = {field: beside.get(field) for field in self._source.optional_fields()}
-        padded = self._source.format in ("parquet", "arrow")
         try:
-            messages = as_messages(value, name, fields.get("system"), padded)
-            tools = as_tools(fields.get("tools"), padded)
+            messages = as_messages(value, name, fields.get("system"), self._padded)
+            tools = as_tools(fields.get("tools"), self._padded)
         except ChatError as error:
             return Bad(str(error))
         if not messages:

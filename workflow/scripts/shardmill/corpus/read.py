@@ -3,12 +3,13 @@
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from shardmill.corpus.compose import FILTERED, Composer
+from shardmill.corpus.filetypes import RANDOM_ACCESS
 from shardmill.corpus.readers import (
-    RANDOM_ACCESS,
+    BATCH_BYTES,
+    BINARY,
     AbsentFields,
     Bad,
     Rows,
@@ -16,8 +17,9 @@ from shardmill.corpus.readers import (
     decode,
     describe,
 )
+from shardmill.corpus.readers.any_type import no_rows, read_as
 from shardmill.corpus.shard import FileRange
-from shardmill.corpus.streams import COMPRESSIONS, HashingReader, open_stream
+from shardmill.corpus.streams import HashingReader, open_stream
 from shardmill.errors import ShardmillError
 from shardmill.printable import without_surrogates
 from shardmill.tokenizer.chat import Chat
@@ -27,6 +29,7 @@ class Texts(NamedTuple):
     first_row: int  # in the file, counted from 0 with dropped rows
     texts: list[str]  # one per row; empty for a dropped row
     dropped: dict[int, str]  # the reason, by index in `texts`
+    member: str  # of an archive, the one that holds them
 
 
 def skip(bad_row: dict[str, Any]) -> None:
@@ -53,44 +56,50 @@ class FileReader:
         self.sha256 = ""
         self.done = 0.0  # the share of the file that has been read
         self._on_bad_row, self._threads, self._unpacked = on_bad_row, threads, unpacked
-        self._absent = AbsentFields()
+        self._absent, self._has_text = AbsentFields(), False
 
     def __iter__(self) -> Iterator[Texts]:
-        composer = Composer(self.source, self._absent) if self.source.whole_rows else None
+        return self.texts(Composer(self.source) if self.source.whole_rows else None)
+
+    def texts(self, composer: Composer | None) -> Iterator[Texts]:
         for rows in self.file_rows():
             if composer:
-                rows = composer.texts_of(rows)
-            batch = Texts(self.source.start + self.rows, rows.values, {})
+                rows = composer.texts_of(rows, (rows.member or self.source).format, self._absent)
+            member = rows.member.path if rows.member else ""
+            batch = Texts(self.source.start + self.rows, rows.values, {}, member)
             if not (rows.checked and all(rows.values)):
                 self._check(batch, rows)
             if batch.texts:
                 self.rows += len(batch.texts)
+                self._has_text |= len(batch.dropped) < len(batch.texts)
                 yield batch
-        if cause := self._absent.from_all(self.rows):  # a wrong setting, not a few bad rows
-            raise ShardmillError(f"{self.source.origin}: {cause}.")
+        if bad := self._absent.from_all(self.rows):  # a wrong setting, not a few bad rows
+            raise ShardmillError(f"{self.source.origin}: {bad.cause}. {self._remedy(bad)}.")
 
     def file_rows(self) -> Iterator[Rows]:
         """The range's rows as its reader gives them, unchecked."""
         try:
-            yield from _sliced(self._read(), self.source)
+            is_sliced = self.source.start or self.source.stop is not None
+            yield from _sliced(self._read(), self.source) if is_sliced else self._read()
         except (UnreadableError, OSError) as error:
             raise ShardmillError(f"{self.source.origin}: {error}.") from None
 
     def _read(self) -> Iterator[Rows]:
         source = self.source
-        read = import_module(f"shardmill.corpus.readers.{source.format}").read
         if self._unpacked is not None:
-            yield from read(self._unpacked, source)
+            for rows in read_as(self._unpacked, source):
+                self.done = rows.done
+                yield rows
             return
         with io.FileIO(source.path) as file:
             size, hashing = os.fstat(file.fileno()).st_size, HashingReader(file)
-            in_place = source.format in RANDOM_ACCESS
+            in_place = (source.archive or source.format) in RANDOM_ACCESS
             # A thread that reads ahead would still be reading when a slice ends.
-            in_thread = self._threads > 1 and source.stop is None
+            in_thread = self._threads > 1 and source.stop is None and size > BATCH_BYTES
             stream = file if in_place else open_stream(hashing, source.compression, in_thread)
             taken = 0
-            for rows in read(stream, source) if size else no_rows(source):
-                self.done = file.tell() / size
+            for rows in read_as(stream, source) if size else no_rows(source):
+                self.done = rows.done or file.tell() / size
                 yield rows
                 if source.stop is not None and (taken := taken + len(rows.values)) >= source.stop:
                     break
@@ -125,25 +134,30 @@ class FileReader:
                 return "empty"
         row = self.source.start + self.rows + index
         unit, place = ("line", rows.line_of(index)) if rows.line_of else ("row", row)
+        file = self.source.origin + (f"/{rows.member.path}" if rows.member else "")
         if value.fatal:
-            raise ShardmillError(f"{self.source.origin}, {unit} {place}: {value.cause}.")
+            raise ShardmillError(f"{file}, {unit} {place}: {value.cause}.")
         if self._on_bad_row is None:
-            remedy = "Name the right field in the config" if value.lacks else "Mend it"
+            # Skipping helps only if something is left. Files and members may be bad one by one.
+            is_whole = value is BINARY or self.source.is_one_document or rows.member
+            has_text = self._has_text or any(isinstance(own, str) and own for own in rows.values)
+            helps = has_text or (is_whole and not value.lacks)
             raise ShardmillError(
-                f"{self.source.origin}, {unit} {place}: {value.cause}. "
-                f"{remedy}, or set `bad_rows: skip` to drop and list such rows."
+                f"{file}, {unit} {place}: {value.cause}. {self._remedy(value)}"
+                + (", or set `bad_rows: skip` to drop and list such rows." if helps else ".")
             )
         cause, _ = without_surrogates(value.cause)  # it may quote the row's keys
-        self._on_bad_row({"file": self.source.origin, unit: place, "cause": cause})
+        self._on_bad_row({"file": file, unit: place, "cause": cause})
         return "bad_row"
 
-
-def no_rows(source: FileRange) -> Iterable[Rows]:
-    """For a file of zero bytes. Only plain text can be that short."""
-    packed = source.compression or os.path.splitext(source.path)[1].lower() in COMPRESSIONS
-    if packed or source.format in ("parquet", "arrow"):
-        raise UnreadableError("it has no bytes, so it is cut short. Get the file again")
-    return ()
+    def _remedy(self, bad: Bad) -> str:
+        if not bad.lacks or bad.remedy != Bad("").remedy:
+            return bad.remedy
+        remedy = f"Name the right field in `{self.source.field_key}`"
+        if not bad.holds_rows or self.source.format not in ("json_any", "json_lines", ""):
+            return remedy
+        path = ".".join(filter(None, (self.source.rows, bad.holds_rows)))
+        return f"{remedy}, or read the rows in `{bad.holds_rows}` with `rows: {path}`"
 
 
 def _sliced(batches: Iterable[Rows], source: FileRange) -> Iterator[Rows]:

@@ -1,15 +1,17 @@
 """The one way to a shard's rows: each with its verdict, and with its text only if it is kept."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from shardmill.corpus.read import FileReader, Texts, skip
+from shardmill.corpus.compose import Composer
+from shardmill.corpus.read import FileReader, skip
+from shardmill.corpus.readers import BATCH_BYTES
 from shardmill.corpus.shard import FileRange
 from shardmill.corpus.verdicts import DROPPED, SPLITS, ShardSpec, Verdicts, text_hashes
 
@@ -20,9 +22,21 @@ class Batch(NamedTuple):
     position: int  # of its first row among all of the shard's
     texts: list[str]  # one per row; empty for a dropped row
     verdicts: Verdicts
+    members: list[tuple[int, str]]  # from which index on the rows are of which archive's member
 
     def kept(self) -> list[str]:
         return list(filter(None, self.texts))
+
+
+class _Joined(msgspec.Struct):
+    """Rows of one file or many, before they are judged."""
+
+    texts: list[str] = []
+    numbers: list[int] = []  # of each row in its file
+    members: list[tuple[int, str]] = []
+    # By index in `texts`.
+    dropped: dict[int, str] = {}
+    elsewhere: list[int] = []  # held out by another source
 
 
 class KeptRows:
@@ -40,39 +54,53 @@ class KeptRows:
     ) -> None:
         self._spec, self._threads, self._stored = spec, threads, stored
         self._readers = [FileReader(file, on_bad_row, threads) for file in spec.shard.files]
+        self._at, self._others = 0, defaultdict[str, list[FileRange]](list)
+        for other in spec.other_readings:
+            self._others[other.path].append(other)
         self._numbers = {name: number for number, name in enumerate(SPLITS)}
         self._dropped: Counter[str] = Counter()
         self._text_digest = xxh3_128()
 
     def __iter__(self) -> Iterator[Batch]:
-        batches = self._batches()
-        for first in batches:
-            # Each of the encoder's threads needs a batch's worth of text to be kept busy.
-            for more in islice(batches, min(self._threads, _MOST_JOINED_BATCHES) - 1):
-                first.texts.extend(more.texts)
-                first = first._replace(verdicts=np.append(first.verdicts, more.verdicts))
-            yield first
-
-    def _batches(self) -> Iterator[Batch]:
         position = 0
-        for reader in self._readers:
-            elsewhere = None if self._stored else self._held_out_elsewhere(reader.source)
-            for batch in reader:
-                if elsewhere is None:
-                    verdicts = np.fromfile(self._stored, np.uint8, len(batch.texts), "", position)
-                else:
-                    verdicts = self._judge(batch, elsewhere)
-                for index in np.flatnonzero(verdicts >= DROPPED).tolist():
-                    batch.texts[index] = ""
-                yield Batch(position, batch.texts, verdicts)
-                position += len(batch.texts)
+        for joined in self._joined():
+            if self._stored:
+                verdicts = np.fromfile(self._stored, np.uint8, len(joined.texts), "", position)
+            else:
+                verdicts = self._judge(joined)
+            for index in np.flatnonzero(verdicts >= DROPPED).tolist():
+                joined.texts[index] = ""
+            yield Batch(position, joined.texts, verdicts, joined.members)
+            position += len(joined.texts)
 
-    def _judge(self, batch: Texts, elsewhere: NDArray[np.int64]) -> Verdicts:
+    def _joined(self) -> Iterator[_Joined]:
+        # Each of the encoder's threads needs a batch's worth of text to be kept busy.
+        wanted = BATCH_BYTES * min(self._threads, _MOST_JOINED_BATCHES) - BATCH_BYTES * 3 // 4
+        joined, size, first = _Joined(), 0, self._spec.shard.files[0]
+        composer = Composer(first) if first.whole_rows else None
+        for self._at, reader in enumerate(self._readers):  # noqa: B020
+            elsewhere = self._held_out_elsewhere(reader.source)
+            for first_row, texts, dropped, member in reader.texts(composer):
+                offset, stop = len(joined.texts), first_row + len(texts)
+                joined.texts += texts
+                joined.numbers += range(first_row, stop)
+                joined.dropped |= {offset + index: reason for index, reason in dropped.items()}
+                if member:
+                    joined.members.append((offset, member))
+                if elsewhere is not None:
+                    own = elsewhere[slice(*np.searchsorted(elsewhere, [first_row, stop]))]
+                    joined.elsewhere += (own - first_row + offset).tolist()
+                if (size := size + sum(map(len, texts)) + 32 * len(texts)) >= wanted:
+                    yield joined
+                    joined, size = _Joined(), 0
+        if joined.texts:
+            yield joined
+
+    def _judge(self, batch: _Joined) -> Verdicts:
         hashes = text_hashes(batch.texts)
         self._text_digest.update(hashes.data)
-        verdicts = self._spec.validation.holds_out(batch.first_row, hashes).astype(np.uint8)
-        first, stop = np.searchsorted(elsewhere, [batch.first_row, batch.first_row + len(hashes)])
-        for index in (elsewhere[first:stop] - batch.first_row).tolist():
+        verdicts = self._spec.validation.holds_out(batch.numbers, hashes).astype(np.uint8)
+        for index in batch.elsewhere:
             # Not moved to val: another row with this text may be in train.
             if not verdicts[index]:
                 batch.dropped.setdefault(index, "held_out_elsewhere")
@@ -81,18 +109,21 @@ class KeptRows:
             self._dropped[reason] += 1
         return verdicts
 
-    def _held_out_elsewhere(self, file: FileRange) -> NDArray[np.int64]:
+    def _held_out_elsewhere(self, file: FileRange) -> NDArray[np.int64] | None:
+        if self._stored or file.path not in self._others:
+            return None
         found = [np.empty(0, np.int64)]
-        for other in (other for other in self._spec.other_readings if other.path == file.path):
-            for first_row, texts, dropped in FileReader(other, skip):
-                held_out = self._spec.validation.holds_out(first_row, text_hashes(texts))
+        for other in self._others[file.path]:
+            for first_row, texts, dropped, _ in FileReader(other, skip):
+                numbers = range(first_row, first_row + len(texts))
+                held_out = self._spec.validation.holds_out(numbers, text_hashes(texts))
                 held_out[list(dropped)] = False
                 found.append(first_row + np.flatnonzero(held_out))
         return np.sort(np.concatenate(found))
 
     @property
     def done(self) -> float:
-        return sum(reader.done for reader in self._readers) / len(self._readers)
+        return (self._at + self._readers[self._at].done) / len(self._readers)
 
     def file_hashes(self) -> dict[str, str]:
         return {reader.source.path: reader.sha256 for reader in self._readers}

@@ -23,9 +23,13 @@ class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     remote: Remote | None = None
     download: str = ""  # the job that writes `path`
 
-    format: str
+    format: str  # of an archive, that of all its members, or empty
     compression: str = ""
+    archive: str = ""
+    members: str = ""
     per_line: bool = False
+    separator: str | bool | None = None
+    rows: str = ""
     delimiter: str = ""
     quotes: bool = True
     reader: str = ""
@@ -47,6 +51,16 @@ class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     def origin(self) -> str:
         """The file as the user knows it."""
         return self.remote.url if self.remote else self.path
+
+    @property
+    def is_one_document(self) -> bool:
+        is_cut = self.per_line or isinstance(self.separator, str)
+        return self.format == "text" and not (is_cut or self.archive)
+
+    @property
+    def field_key(self) -> str:
+        """The key of the config that names the fields."""
+        return "template" if self.template else "messages" if self.messages else "text"
 
     @property
     def may_hold_chats(self) -> bool:
@@ -76,6 +90,12 @@ class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     name: str  # escaped, and unique in its source
     subset: str = ""
     files: tuple[FileRange, ...]
+    is_bundle: bool = False
+
+    @property
+    def title(self) -> str:
+        more = len(self.files) - 1
+        return self.files[0].origin + (f" and {more:,} more" if more else "")
 
     @property
     def key(self) -> str:

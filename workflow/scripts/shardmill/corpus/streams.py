@@ -4,7 +4,6 @@ Every stream of a file is read, and a cut or damaged one is an error. `lzma.open
 would take a damaged stream, or padding, for the end of the file.
 """
 
-import codecs
 import hashlib
 import io
 import sys
@@ -16,7 +15,6 @@ from typing import Any, BinaryIO
 from shardmill.corpus.readers import BATCH_BYTES, UnreadableError
 from shardmill.overlap import ahead
 
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".xz": "xz", ".bz2": "bz2"}
 _STEP_BYTES = 1 << 16  # a decompressor takes this much at a time
 
 
@@ -37,6 +35,9 @@ class HashingReader(io.RawIOBase):
         self._sha256.update(memoryview(buffer)[:count])
         return count
 
+    def tell(self) -> int:
+        return self._file.tell()
+
     def sha256(self) -> str:
         """The whole file's hash, with any bytes that the reader left unread."""
         while self.read(BATCH_BYTES):
@@ -44,10 +45,10 @@ class HashingReader(io.RawIOBase):
         return self._sha256.hexdigest()
 
 
-class _BlockReader(io.RawIOBase):
+class BlockReader(io.RawIOBase):
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
-        self._rest = memoryview(b"")
+        self._rest, self._position = memoryview(b""), 0
 
     def readable(self) -> bool:
         return True
@@ -56,29 +57,18 @@ class _BlockReader(io.RawIOBase):
         self._rest = self._rest or memoryview(next(self._blocks, b""))
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        self._position += count
         return count
 
+    def tell(self) -> int:
+        return self._position
 
-def open_stream(raw: io.RawIOBase, compression: str, in_thread: bool) -> io.BufferedReader:
+
+def open_stream(raw: io.RawIOBase, compression: str, in_thread: bool = False) -> io.BufferedReader:
     if compression:
         blocks = _unpacked(iter(partial(raw.read, _STEP_BYTES), b""), compression, BATCH_BYTES)
-        raw = _BlockReader(ahead(blocks) if in_thread else blocks)
-    stream: io.BufferedReader = io.BufferedReader(raw, 1 << 16)
-    if _is_utf16(stream.peek()):
-        raise UnreadableError("it is UTF-16, UTF-32 or not text at all. Save it as UTF-8")
-    return stream
-
-
-def _is_utf16(start: bytes) -> bool:
-    """Much of UTF-16 is also valid UTF-8, so decoding row by row would let it through."""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return True
-    if b"\0" not in start:
-        return False
-    # In an alphabet, every other byte is a small number. Chinese is invalid all over instead.
-    small = max(sum(byte <= 0x20 for byte in start[side::2]) for side in (0, 1))
-    invalid = len(start) - len(start.decode(errors="ignore").encode())
-    return small > 0.4 * len(start) or invalid > 0.02 * len(start)
+        raw = BlockReader(ahead(blocks) if in_thread else blocks)
+    return io.BufferedReader(raw, 1 << 16)
 
 
 def unpack_start(file: BinaryIO, compression: str, wanted: int) -> tuple[bytes, int | None]:
@@ -123,7 +113,7 @@ def _decompressor(steps: Iterator[bytes], compression: str) -> Any:
     if compression == "gzip":
         from isal import igzip
 
-        return igzip.open(_BlockReader(steps))
+        return igzip.open(BlockReader(steps))
     if compression == "zstd":
         if sys.version_info >= (3, 14):
             from compression import zstd
@@ -141,7 +131,7 @@ def _decompressor(steps: Iterator[bytes], compression: str) -> Any:
 
         start = bz2.BZ2Decompressor
     padding = b"" if compression == "zstd" else b"\0"
-    return _BlockReader(_every_stream(steps, start, padding))
+    return BlockReader(_every_stream(steps, start, padding))
 
 
 def _every_stream(

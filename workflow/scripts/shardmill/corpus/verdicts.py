@@ -3,7 +3,7 @@
 A shard's verdicts are stored as a byte for each row, which indexes the names in its job's receipt.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -28,10 +28,10 @@ class Validation(msgspec.Struct, omit_defaults=True):
     def share(self) -> float:
         return 1 / self.every if self.every else self.fraction or 0
 
-    def holds_out(self, first_row: int, hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
-        """For rows from `first_row` of their file on, with these `text_hashes`."""
+    def holds_out(self, numbers: Sequence[int], hashes: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        """For rows with these numbers in their files, and these `text_hashes`."""
         if self.every:
-            return ~((np.arange(len(hashes)) + first_row + 1) % self.every).astype(bool)
+            return ~((np.array(numbers, np.int64) + 1) % self.every).astype(bool)
         return hashes < np.uint64(int(self.share * 2**64))
 
 

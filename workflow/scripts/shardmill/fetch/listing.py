@@ -3,25 +3,33 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from shardmill.config.sources import SourceConfig
-from shardmill.corpus.readers import FORMATS, RANDOM_ACCESS
+from shardmill.corpus.filetypes import (
+    ARCHIVES,
+    COMPRESSIONS,
+    FORMATS,
+    RANDOM_ACCESS,
+    USUAL_NAMES,
+    FileType,
+    file_type,
+)
 from shardmill.corpus.shard import FileRange, Shard
-from shardmill.corpus.streams import COMPRESSIONS
 from shardmill.errors import ShardmillError
+from shardmill.fetch.bundles import Named, shards_of
 from shardmill.fetch.recorded import Record
 from shardmill.fetch.remote import Listed, list_pattern, location
 from shardmill.fetch.splits import select
-from shardmill.fetch.wildcards import first_wild, part_matcher
-from shardmill.jobs.claims import find_claims
+from shardmill.jobs.claims import Claims, find_claims
 from shardmill.jobs.receipt import find_receipt
 from shardmill.network import require_client
 from shardmill.paths import RESULTS, STATE, escape
 from shardmill.urls import redact, scheme_of
+from shardmill.wildcards import first_wild, part_matcher
 
 DOWNLOADS = f"{STATE}/downloads"
 _LONGEST_NAME = 230  # bytes in one part of a path; file systems allow 255, and we add suffixes
@@ -34,6 +42,7 @@ class NoMatchError(ShardmillError):
 class Listing(NamedTuple):
     shards: list[Shard]
     addresses: dict[str, str]  # by download job, its URL; it may hold credentials
+    superseded: Sequence[Claims] = ()  # bundles of earlier builds, whose files these shards hold
 
 
 class _Match(NamedTuple):
@@ -50,27 +59,55 @@ class _Match(NamedTuple):
 def list_source(record: Record, source: SourceConfig, missing_ok: bool = False) -> Listing:
     """Files come sorted, and a dataset's in its own order. `missing_ok` allows idle patterns."""
     settings: dict[str, Any] = {"field": source.text}
-    settings |= {key: getattr(source, key) for key in ("per_line", "quotes", "tools", "system")}
-    for key in ("template", "messages", "transform", "reader", "delimiter"):
+    for key in ("per_line", "separator", "quotes", "tools", "system"):
+        settings[key] = getattr(source, key)
+    for key in ("template", "messages", "transform", "reader", "delimiter", "members", "rows"):
         settings[key] = getattr(source, key) or ""
     if source.reader:
         settings["format"] = "python"
+    elif source.format:
+        settings["format"] = (FORMATS | ARCHIVES)[f".{source.format}"]
+        settings["delimiter"] = settings["delimiter"] or ("\t" if source.format == "tsv" else "")
     if not source.dataset:
-        return _listing(record.source, _matches(record, source.files or [], missing_ok), settings)
+        matches = _matches(record, source.files or [], missing_ok)
+        files, addresses = _named_files(record.source, matches, settings, source.bundle)
+        _require_keys_apply(record.source, source, [own.file for own in files])
+        return _listing(record.source, files, addresses)
 
     selection = select(record, source.dataset)
-    files = {p.path: _Match(p.path, selection.root, "", p.listed) for p in selection.pieces}
-    whole = _listing(record.source, list(files.values()), settings | selection.settings)
-    by_path = dict(zip(files, whole.shards, strict=True))
-    shards, uses = [], Counter[str]()
+    found = {p.path: _Match(p.path, selection.root, "", p.listed) for p in selection.pieces}
+    settings |= selection.settings
+    whole, addresses = _named_files(record.source, list(found.values()), settings, source.bundle)
+    by_path, files, uses = dict(zip(found, whole, strict=True)), [], Counter[str]()
     for piece in selection.pieces:
-        shard = by_path[piece.path]
+        named = by_path[piece.path]
         uses[piece.path] += 1
         # A sum may take from one file twice. No file's own name has an escaped plus sign.
         again = f"%2B{uses[piece.path]}" if uses[piece.path] > 1 else ""
-        taken = replace(shard.files[0], start=piece.start, stop=piece.stop)
-        shards.append(replace(shard, name=shard.name + again, files=(taken,)))
-    return Listing(shards, whole.addresses)
+        taken = replace(named.file, start=piece.start, stop=piece.stop)
+        files.append(named._replace(name=named.name + again, file=taken))
+    return _listing(record.source, files, addresses)
+
+
+def _listing(source: str, files: list[Named], addresses: dict[str, str]) -> Listing:
+    shards = list(shards_of(source, files))
+    for first, *_ in _clashes([shard.name for shard in shards]):
+        raise ShardmillError(f"sources.{source}: a bundle is named {shards[first].name}, too.")
+    return Listing(shards, addresses)
+
+
+def _require_keys_apply(name: str, source: SourceConfig, files: list[FileRange]) -> None:
+    formats = {file.format for file in files}
+    for key, kind, applies in (
+        ("separator", "text", formats & {"text", ""}),
+        ("rows", "JSON", formats & {"json_any", "json_lines", ""}),
+        ("members", "zip or tar", any(file.archive for file in files)),
+    ):
+        if files and getattr(source, key) is not None and not applies:
+            raise ShardmillError(
+                f"sources.{name}: `{key}` is for {kind} files, and it has none. Remove the key, "
+                "or set `format`."
+            )
 
 
 def _matches(record: Record, patterns: list[str], missing_ok: bool) -> list[_Match]:
@@ -113,73 +150,102 @@ def _is_linked(match: _Match) -> bool:
     return os.path.realpath(match.path) != os.path.join(os.path.realpath(match.root), below)
 
 
-def _listing(source: str, matches: list[_Match], settings: dict[str, Any]) -> Listing:
-    names = [_name(match, match.root, settings) for match in matches]
+def _named_files(
+    source: str, matches: list[_Match], settings: dict[str, Any], bundle: bool
+) -> tuple[list[Named], dict[str, str]]:
+    """Also the addresses of a `Listing`."""
+    types = [_type_of(match.path, settings.get("format", "")) for match in matches]
+    by_type = {}
+    for own in {own[1:] for own in types}:
+        kind: dict[str, Any] = dict(zip(FileType._fields[1:], own, strict=True))
+        by_type[own] = FileRange(path="", **settings | kind)
+    files = [by_type[own[1:]] for own in types]
+    bundled = [bundle or file.is_one_document for file in files]
+    # Bundled files keep their extensions, since f.c and f.h are two.
+    stems = [m.path if b else own.stem for m, own, b in zip(matches, types, bundled, strict=True)]
+    names = _names(source, matches, stems, bundled)
+    named, addresses = [], {}
+    for match, stem, file, name, is_bundled in zip(matches, stems, files, names, bundled):  # noqa: B905
+        if match.listed:
+            path = f"{DOWNLOADS}/{source}/{name}{escape(match.path[len(stem) :])}"
+            job, size = f"download/{source}/{name}", match.listed.remote.size
+            file = replace(file, path=path, remote=match.listed.remote, download=job)
+            addresses[job] = match.listed.address
+        else:
+            file = replace(file, path=match.path)
+            size = file.stored_bytes() if is_bundled else None
+        named.append(Named(name, match.subset, size, file, is_bundled))
+    return named, addresses
+
+
+def _names(source: str, matches: list[_Match], stems: list[str], bundled: list[bool]) -> list[str]:
+    names = [_name(stem, match.root) for match, stem in zip(matches, stems, strict=True)]
     if len({match.root for match in matches}) > 1:
         # ["a/x.jsonl", "b/x.jsonl"]: name those patterns' files from the folder that they share.
-        if roots := {matches[index].root for clash in _clashes(names) for index in clash}:
+        clashes = (index for clash in _clashes(names) for index in clash)
+        if roots := {matches[i].root for i in clashes if matches[i].listed or not bundled[i]}:
             shared = os.path.commonpath([os.path.abspath(root) for root in roots])
-            names = [_name(m, shared if m.root in roots else m.root, settings) for m in matches]
-        built = {origin: key.partition("/")[2] for key, origin in built_files(source).items()}
-        names = [built.get(m.origin, name) for m, name in zip(matches, names, strict=True)]
-    for first, second, *_ in _clashes(names):
+            pairs = zip(matches, stems, strict=True)
+            names = [_name(stem, shared if m.root in roots else m.root) for m, stem in pairs]
+        built = {
+            origins[0]: key.partition("/")[2]
+            for key, (origins, is_bundle) in built_files(source).items()
+            if not is_bundle
+        }
+        each = zip(matches, names, bundled, strict=True)
+        names = [name if b and not m.listed else built.get(m.origin, name) for m, name, b in each]
+    # A bundled file gives its name to no result, unless it is downloaded.
+    own = [index for index, match in enumerate(matches) if match.listed or not bundled[index]]
+    for first, second, *_ in _clashes([names[index] for index in own]):
         raise ShardmillError(
-            f"sources.{source}: {matches[first].origin} and {matches[second].origin} "
-            f"would both be written as {names[first]}.bin. Rename one, or narrow the pattern."
+            f"sources.{source}: {matches[own[first]].origin} and {matches[own[second]].origin} "
+            f"would both be written as {names[own[first]]}.bin. Rename one, narrow the pattern, "
+            "or set `bundle: true`."
         )
-    listing = Listing([], {})
-    for match, name in zip(matches, names, strict=True):
-        stem, file_format, compression = split_extensions(match.path, settings.get("format", ""))
-        place: dict[str, Any] = {"path": match.path, "format": file_format}
-        if match.listed:
-            place["path"] = f"{DOWNLOADS}/{source}/{name}{escape(match.path[len(stem) :])}"
-            place |= {"remote": match.listed.remote, "download": f"download/{source}/{name}"}
-            listing.addresses[place["download"]] = match.listed.address
-        file = FileRange(compression=compression, **settings | place)
-        listing.shards.append(Shard(source=source, name=name, subset=match.subset, files=(file,)))
-    return listing
+    for index in own:
+        if any(len(part.encode()) > _LONGEST_NAME for part in names[index].split("/")):
+            path = matches[index].path
+            raise ShardmillError(f"the name of {path} is too long for its results. Shorten it.")
+    return names
 
 
-def built_files(source: str) -> dict[str, str]:
-    """By the key of each shard that an earlier build read or downloaded, its first file."""
+class BuiltFiles(NamedTuple):
+    origins: list[str]
+    is_bundle: bool
+
+
+def built_files(source: str) -> dict[str, BuiltFiles]:
+    """By the key of each shard that an earlier build read or downloaded."""
     found = {}
     for claims in find_claims(f"sources/{source}"):
         if receipt := find_receipt(claims.job_id):
-            file = receipt.spec["shard"]["files"][0] if "shard" in receipt.spec else receipt.spec
-            found[receipt.key] = file["remote"]["url"] if "remote" in file else file["path"]
+            shard = receipt.spec.get("shard", {"files": [receipt.spec]})
+            origins = [f["remote"]["url"] if "remote" in f else f["path"] for f in shard["files"]]
+            found[receipt.key] = BuiltFiles(origins, shard.get("is_bundle", False))
     return found
 
 
-def split_extensions(path: str, known_format: str = "") -> tuple[str, str, str]:
-    """The path without its extensions, the format and the compression."""
-    stem, extension = os.path.splitext(path)
-    if compression := COMPRESSIONS.get(extension.lower(), ""):
-        stem, extension = os.path.splitext(stem)
-    file_format = known_format or FORMATS.get(extension.lower())
-    if file_format is None:
+def _type_of(path: str, known_format: str) -> FileType:
+    if not path.isascii() and re.search("[\ud800-\udfff]", path):
+        raise ShardmillError(f"the name {os.fsencode(path)!r} is not UTF-8. Rename the file.")
+    found = file_type(path, known_format)
+    if not (kind := found.archive or found.format):
         raise ShardmillError(
-            f"{path} is of an unknown type. Narrow the pattern to files that end in "
-            f"{', '.join(FORMATS)}, plain or with {', '.join(COMPRESSIONS)}, or give a `reader`."
+            f"{path} is of an unknown type. Set `format` to {USUAL_NAMES}, or give a `reader`. Or "
+            f"narrow the pattern to files that end in {', '.join(FORMATS | ARCHIVES)}, plain or "
+            f"with {', '.join(COMPRESSIONS)}."
         )
-    if compression and file_format in RANDOM_ACCESS and file_format != "python":
+    if found.compression and kind in RANDOM_ACCESS and kind != "python":
         raise ShardmillError(
-            f"{path}: {file_format} cannot be read through {compression}. Unpack it."
+            f"{path}: {kind} cannot be read through {found.compression}. Unpack it."
         )
-    if not re.fullmatch(r"\.[^\W\d]\w*", extension):  # as in part.00017
-        stem += extension
-    return stem, file_format, compression
+    return found
 
 
-def _name(match: _Match, root: str, settings: dict[str, Any]) -> str:
-    if re.search("[\ud800-\udfff]", match.path):
-        raise ShardmillError(f"the name {os.fsencode(match.path)!r} is not UTF-8. Rename the file.")
-    stem = split_extensions(match.path, settings.get("format", ""))[0]
+def _name(stem: str, root: str) -> str:
     below = stem[len(root) + 1 :] if stem.startswith(f"{root}/") else os.path.relpath(stem, root)
     # A server or a dataset's card chooses these names, and none may lead out of the results.
-    name = escape("/".join(part for part in below.split("/") if part not in ("", ".", "..")))
-    if any(len(part.encode()) > _LONGEST_NAME for part in name.split("/")):
-        raise ShardmillError(f"the name of {match.path} is too long for its results. Shorten it.")
-    return name
+    return escape("/".join(part for part in below.split("/") if part not in ("", ".", "..")))
 
 
 def _clashes(names: list[str]) -> list[list[int]]:

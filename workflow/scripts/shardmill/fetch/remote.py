@@ -10,10 +10,10 @@ import msgspec
 from shardmill.corpus.shard import Remote
 from shardmill.errors import ShardmillError
 from shardmill.fetch.recorded import Record
-from shardmill.fetch.wildcards import first_wild, part_matcher
 from shardmill.jobs.job import digest
 from shardmill.network import REQUESTS_AT_ONCE, is_missing, locate
 from shardmill.urls import HubFile, hub_file, is_http, redact, split_userinfo, with_credentials
+from shardmill.wildcards import alternatives, first_wild, part_matcher
 
 Info = dict[str, Any]  # what fsspec tells of a file or folder
 # Past this many, the Hub is asked for the whole tree, which takes a call for 1,000 entries.
@@ -65,6 +65,9 @@ def list_pattern(record: Record, pattern: str) -> tuple[str, list[Listed]]:
     def ask() -> list[Listed]:
         if wild is None:
             return describe(record, [pattern])
+        if is_http(pattern) and first_wild(alternatives("/".join(parts[3:]))) is None:
+            urls = alternatives("/".join(parts))  # which need no index page
+            return describe(record, [with_credentials(url, pattern) for url in urls])
         found = list(_walk(record, root, parts[wild:], "", pattern))
         if is_http(pattern):  # an index page gives names only
             listed = describe(record, [with_credentials(url, pattern) for url, _, _ in found])

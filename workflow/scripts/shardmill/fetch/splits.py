@@ -13,9 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from shardmill.config.sources import DatasetSource
+from shardmill.corpus.filetypes import COMPRESSIONS
 from shardmill.corpus.read import FileReader
 from shardmill.corpus.shard import FileRange
-from shardmill.corpus.streams import COMPRESSIONS
 from shardmill.errors import ShardmillError
 from shardmill.fetch.dataset import Layout, find_layout, is_remote
 from shardmill.fetch.download import DownloadSpec, get_whole

@@ -133,4 +133,5 @@ def _place(samples: Samples, row: Row) -> dict[str, Any] | None:
 
 def _described(row: Row) -> dict[str, Any]:
     file, number = row.place()
-    return {"source": row.shard.source, "file": file, "row": number}
+    member = {"member": name} if (name := row.member()) else {}
+    return {"source": row.shard.source, "file": file, "row": number, **member}

@@ -9,7 +9,7 @@ from shardmill.errors import ShardmillError
 from shardmill.stages.forecast import Facts, Forecast
 from shardmill.stages.planner import make_plan, sections_of
 
-START_SECONDS, JOB_SECONDS = 1.5, 0.25
+START_SECONDS, JOB_SECONDS = 2, 0.02
 
 
 def preview(config: Config, cores: int) -> tuple[Facts, Forecast]:

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from shardmill.errors import ShardmillError
-from shardmill.jobs.claims import TEMPORARY, write_whole
+from shardmill.jobs.claims import TEMPORARY, Claims, remove_files, write_whole
 from shardmill.jobs.job import Job
 from shardmill.jobs.receipt import Receipt
-from shardmill.paths import PLAN, UNFINISHED
+from shardmill.paths import MANIFEST, PLAN, TOKENS_MANIFEST, UNFINISHED
 
 
 class BuildSettings(msgspec.Struct):
@@ -24,9 +24,13 @@ class BuildSettings(msgspec.Struct):
 
 
 def write_draft(
-    path: str, jobs: Iterable[Job], settings: BuildSettings, receipts: list[Receipt]
+    path: str,
+    jobs: Iterable[Job],
+    settings: BuildSettings,
+    receipts: list[Receipt],
+    retired: Iterable[Claims] = (),
 ) -> None:
-    """`receipts` take the place of the stored ones when the plan is put in force."""
+    """When it is put in force, `receipts` replace the stored ones, and the `retired` files go."""
     encode = msgspec.json.encode
     try:
         with closing(sqlite3.connect(path)) as database:
@@ -36,12 +40,14 @@ def write_draft(
                 PRAGMA journal_mode = OFF;
                 CREATE TABLE settings (value BLOB);
                 CREATE TABLE receipts (receipt BLOB);
+                CREATE TABLE retired (claims BLOB);
                 CREATE TABLE jobs (id TEXT PRIMARY KEY, entry TEXT, job BLOB);
                 CREATE INDEX by_entry ON jobs (entry);
                 """
             )
             database.execute("INSERT INTO settings VALUES (?)", [encode(settings)])
             database.executemany("INSERT INTO receipts VALUES (?)", zip(map(encode, receipts)))
+            database.executemany("INSERT INTO retired VALUES (?)", zip(map(encode, retired)))
             rows = ((job.id, job.entry, encode(job)) for job in jobs)
             database.executemany("INSERT INTO jobs VALUES (?, ?, ?)", rows)
             database.commit()
@@ -55,6 +61,9 @@ def put_in_force(draft: str) -> None:
     os.replace(PLAN + TEMPORARY, PLAN)
     for row in _query("SELECT receipt FROM receipts"):
         msgspec.json.decode(row, type=Receipt).save()
+    for row in _query("SELECT claims FROM retired"):
+        remove_files([MANIFEST, TOKENS_MANIFEST])
+        msgspec.json.decode(row, type=Claims).retire()
 
 
 def _query(sql: str, *arguments: str) -> list[Any]:

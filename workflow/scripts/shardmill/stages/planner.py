@@ -27,7 +27,7 @@ def make_plan(config: Config, listings: dict[str, Listing]) -> Plan:
         version=3,
         needs={job_id: [] for job_id, job in plan.jobs.items() if not job.has_final},
         is_final=True,
-        mem_mb=500 + len(plan.jobs) // 50,
+        mem_mb=500 + sum(8 + len(job.reads) for job in plan.jobs.values()) // 400,
         minutes=10 + len(plan.jobs) // 2000,
     )
     plan.add(manifest)

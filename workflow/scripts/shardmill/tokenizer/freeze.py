@@ -39,7 +39,7 @@ def frozen_files(
 ) -> tuple[Frozen, dict[str, bytes]]:
     """The facts, and the content of each file by its name. The engines are compared on `sample`."""
     revision = pinned_revision(FREEZE_JOB, spec.name, spec.revision)
-    files, commit = get_published(spec.name, revision, spec.trust_remote_code)
+    files, commit = get_published(spec, revision)
     files[MAIN], definition, tokenizer = load_whole(spec.name, files[MAIN])
     made = dict(files)
 

@@ -16,14 +16,21 @@ TEXT_ONLY = "shardmill-text.json"
 FAST = "shardmill-fast.json"
 
 
-class FreezeSpec(msgspec.Struct, omit_defaults=True):
+class Origin(msgspec.Struct, omit_defaults=True, kw_only=True):
+    """Where a tokenizer is published, and what its files leave out."""
+
     name: str
     revision: str | None
+    trust_remote_code: bool
+    pattern: str | None = None
+    special_tokens: dict[str, int] = {}
+
+
+class FreezeSpec(Origin, kw_only=True):
     bos: bool | str
     eos: bool | str
     parse_special_tokens: bool
     engine: str
-    trust_remote_code: bool
     chat_template: str | None = None  # the user's file
 
 

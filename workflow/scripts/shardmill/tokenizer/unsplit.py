@@ -23,7 +23,7 @@ _GEMMA_SPLIT = {  # it finds no space, as the normalizer has left none
     "behavior": "MergedWithPrevious",
     "invert": False,
 }
-_LLAMA_NORMALIZER = {
+LLAMA_NORMALIZER = {
     "type": "Sequence",
     "normalizers": [{"type": "Prepend", "prepend": "▁"}, _MARK_SPACES],
 }
@@ -56,7 +56,7 @@ def _opening(definition: Definition) -> Opening | None:
     steps = definition.get("normalizer"), definition.get("pre_tokenizer")
     if steps in ((_MARK_SPACES, None), (_MARK_SPACES, _GEMMA_SPLIT)):
         return "none"
-    if steps == (_LLAMA_NORMALIZER, None):
+    if steps == (LLAMA_NORMALIZER, None):
         return "always"
     return "first" if steps == (None, _MISTRAL_METASPACE) else None
 

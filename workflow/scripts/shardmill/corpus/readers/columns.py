@@ -30,22 +30,23 @@ def read_batches(
     steps = _steps(batches, schema, columns_of(schema, source))
     if source.whole_rows:
         return _gathered(_whole_rows(steps))
-    return _gathered(_values(steps, _column_path(schema, source.field)))
+    return _gathered(_values(steps, _column_path(schema, source.field, source)))
 
 
 def columns_of(schema: pa.Schema, source: FileRange) -> list[str]:
     fields = source.fields() or schema.names
     fields = fields + [name for name in source.optional_fields() if name in schema.names]
-    return list(dict.fromkeys(_column_path(schema, field)[0] for field in fields))
+    return list(dict.fromkeys(_column_path(schema, field, source)[0] for field in fields))
 
 
-def _column_path(schema: pa.Schema, field: str) -> list[str]:
+def _column_path(schema: pa.Schema, field: str, source: FileRange) -> list[str]:
     """The column that holds `field`, then the struct members below it."""
     if field in schema.names:
         return [field]
     present = [leaf for column in schema for leaf in _leaf_names(column)]
     if field not in present:
-        raise UnreadableError(missing_field(field, present))
+        remedy = f"Name the right one in `{source.field_key}`"
+        raise UnreadableError(f"{missing_field(field, present)}. {remedy}")
     return field.split(".")
 
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from shardmill.corpus.readers import BATCH_BYTES, MAX_ROW_BYTES, Rows, too_long
+from shardmill.corpus.readers import BATCH_BYTES, MAX_ROW_BYTES, SET_ROWS, Rows, too_long
 
 # A row costs some hundred bytes of Python objects, however short it is.
 _BATCH_LINES = 1 << 16
@@ -22,7 +22,8 @@ def line_batches(file: BinaryIO, cr_too: bool = False) -> Iterator[tuple[int, li
         if not block.endswith(b"\n"):
             lines[-1] += file.readline(MAX_ROW_BYTES)
             if len(lines[-1]) > MAX_ROW_BYTES:
-                raise too_long(number + len(lines) - 1)
+                place = number + len(lines) - 1
+                raise too_long(place) if cr_too else too_long(place, remedy=SET_ROWS)
         if cr_too and (b"\r" in block or b"\r" in lines[-1]):
             lines = b"".join(lines).splitlines(keepends=True)
         for start in range(0, len(lines), _BATCH_LINES):

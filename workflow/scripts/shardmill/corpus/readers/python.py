@@ -3,22 +3,17 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from shardmill.corpus.readers import BATCH_BYTES, Rows, UnreadableError, value_of
+from shardmill.corpus.readers import Rows, UnreadableError, in_batches, value_of
 from shardmill.corpus.shard import FileRange
 from shardmill.corpus.user_code import failure, load_function
 
 
 def read(file: BinaryIO, source: FileRange) -> Iterator[Rows]:
-    values: list[Any] = []
-    size = 0
-    for row in _rows(source):
+    return in_batches(
         # A copy, because a reader may fill one dict again and again.
-        values.append(value_of(dict(row) if isinstance(row, dict) else row, source))
-        size += _size(row)
-        if size >= BATCH_BYTES:
-            yield Rows(values)
-            values, size = [], 0
-    yield Rows(values)
+        (value_of(dict(row) if isinstance(row, dict) else row, source), 0, _size(row))
+        for row in _rows(source)
+    )
 
 
 def _rows(source: FileRange) -> Iterator[Any]:

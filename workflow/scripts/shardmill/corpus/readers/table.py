@@ -104,7 +104,8 @@ class _Table:
             if not columns:
                 raise UnreadableError(
                     f"{missing_field(name, [f'`{n[:60]}`' for n in self._header])}. Line "
-                    f"{self._line} was taken as the header: remove any title above the real one"
+                    f"{self._line} was taken as the header: remove any title above the real one, "
+                    f"or name the right field in `{self._source.field_key}`"
                 )
             if len(columns) > 1:
                 raise UnreadableError(f"the header has two columns named `{name}`. Rename one")

@@ -26,7 +26,7 @@ _TOKEN_BY_TOKEN = re.compile(
 
 def freeze_decoder(spec: DecoderSpec, run: Run) -> dict[str, Any]:
     revision = pinned_revision(run.job.id, spec.name, spec.revision)
-    files, commit = get_published(spec.name, revision, spec.trust_remote_code)
+    files, commit = get_published(spec, revision)
     content, definition, tokenizer = load_whole(spec.name, files[MAIN])
     tables, reason = make_tables(spec.name, definition, tokenizer)
     run.write(tokenizer_path(spec.export), content)

@@ -85,7 +85,7 @@ def _maker(plan: Plan, prefix: str) -> tuple[Needs, int] | None:
 
 
 def _decoder_job(plan: Plan, export: str, entry: ExportConfig) -> Job:
-    spec = DecoderSpec(export, **entry.tokenizer.model_dump())
+    spec = DecoderSpec(export=export, **entry.tokenizer.model_dump())
     frozen = f"{TOKENIZER}/{PUBLISHED}"
     made_here = FREEZE_JOB in plan.jobs and as_result(spec.name) in (TOKENIZER, frozen)
     reads = [] if made_here else local_files(spec.name)

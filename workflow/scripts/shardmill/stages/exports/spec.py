@@ -5,13 +5,11 @@ import msgspec
 from shardmill.errors import ShardmillError
 from shardmill.formats.token_file import ByteRange
 from shardmill.paths import RESULTS, STATE
+from shardmill.tokenizer.frozen import Origin
 
 
-class DecoderSpec(msgspec.Struct):
+class DecoderSpec(Origin, kw_only=True):
     export: str
-    name: str
-    revision: str | None
-    trust_remote_code: bool
 
 
 class Export(msgspec.Struct):

@@ -116,7 +116,7 @@ class _MixChecks:
                 if not (by_text.share or chosen):
                     return
                 texts = batch.column(0).to_pylist()
-                if (held := by_text.holds_out(0, text_hashes(texts))).any():
+                if (held := by_text.holds_out((), text_hashes(texts))).any():
                     raise ValueError(f"row {first + int(held.argmax()):,} is a validation text")
                 while chosen and chosen[-1] < first + len(texts):
                     text = texts[(row := chosen.pop()) - first]

@@ -15,7 +15,7 @@ from shardmill.fetch.splits import UncountedError
 from shardmill.printable import quoted
 from shardmill.stages.forecast import Facts, Forecast
 from shardmill.stages.tokens.sizes import Estimator
-from shardmill.stages.tokens.sources import checked_listing
+from shardmill.stages.tokens.sources import advice_on, checked_listing
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.freeze import frozen_files
 from shardmill.tokenizer.frozen import PUBLISHED, FreezeSpec
@@ -74,6 +74,7 @@ class _Sources:
             "notes": notes + estimate.notes,
             "example": estimate.example and self._example(name, *estimate.example),
         }
+        forecast.notes += advice_on({name: listing})
         forecast.notes += [f"{name}: {note}." for note in notes + estimate.notes]
         forecast.sizes.update(((name, subset), own) for subset, own in estimate.subsets.items())
         if notes or not (size := estimate.total):

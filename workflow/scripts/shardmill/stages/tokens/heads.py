@@ -3,13 +3,13 @@
 import io
 import os
 import tempfile
-from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
-from shardmill.corpus.read import FileReader, no_rows, skip
+from shardmill.corpus.read import FileReader, skip
 from shardmill.corpus.readers import BATCH_BYTES, UnreadableError
+from shardmill.corpus.readers.any_type import no_rows
 from shardmill.corpus.shard import FileRange
 from shardmill.corpus.streams import open_stream, unpack_start
 from shardmill.errors import ShardmillError
@@ -35,18 +35,28 @@ class NotSampledError(ShardmillError):
 class _Start(io.BytesIO):
     """The start of a file. A reader that needs more is stopped, so it never sees half a row."""
 
+    was_stopped = False
+
     def read(self, size: int | None = -1) -> bytes:
         if size and self.tell() + size > len(self.getbuffer()):
-            raise EOFError
+            self._stop()
         return super().read(size)
 
     def readline(self, size: int | None = -1) -> bytes:
         if not (line := super().readline(size)).endswith(b"\n"):
-            raise EOFError
+            self._stop()
         return line
+
+    def _stop(self) -> None:
+        self.was_stopped = True
+        raise EOFError
 
     def peek(self) -> bytes:
         return bytes(self.getbuffer()[self.tell() :][: 1 << 16])
+
+
+def _opened(content: bytes) -> io.BufferedReader:
+    return open_stream(io.BytesIO(content), "")  # type: ignore[arg-type]
 
 
 class HeadReader:
@@ -57,10 +67,12 @@ class HeadReader:
         is_here = os.path.isfile(source.path) and os.path.getsize(source.path) == self._size
         self._address = "" if is_here else address
         self._budget, self._on_bad_row = budget, skip if skip_bad_rows else None
+        self._done = 0.0  # as the reader told it, at the last row that was taken
 
     def read(self) -> Head:
         ways = {"parquet": self._columns, "arrow": self._columns, "python": self._by_reader}
-        take = ways.get(self._source.format, self._stream)
+        ways["zip"] = self._zip
+        take = ways.get(self._source.archive or self._source.format, self._stream)
         try:
             if self._size == 0:
                 return Head(list(no_rows(self._source)), 0, 1)  # type: ignore[arg-type]
@@ -87,17 +99,27 @@ class HeadReader:
     def _texts(self, file: Any, budget: float) -> tuple[Head, int]:
         """Its `share` is 1 or None. Also how far into the file these rows reach."""
         texts, bad, reached = list[str](), 0, 0
-        with suppress(EOFError):
-            for batch in FileReader(self._source, self._on_bad_row, unpacked=file):
+        reader = FileReader(self._source, self._on_bad_row, unpacked=file)
+        try:
+            for batch in reader:
                 position = file.tell() if file else reached + 1
                 if budget < 0 and (position != reached or not isinstance(file, _Start)):
                     break
-                texts, reached = texts + batch.texts, position
+                texts += batch.texts
+                reached, self._done = position, reader.done
                 bad += list(batch.dropped.values()).count("bad_row")
                 budget -= sum(map(len, batch.texts)) + 32 * len(batch.texts)
             else:
                 return Head(texts, bad, 1), reached
+        except (EOFError, ShardmillError):  # a library may take the stop for damage
+            if not getattr(file, "was_stopped", False):
+                raise
         return Head(texts, bad, None), reached
+
+    def _zip(self) -> Head:
+        with self._open(seekable=True) as file:
+            head, _ = self._texts(file, self._budget)
+        return head._replace(share=head.share or self._done)
 
     def _columns(self) -> Head:
         import pyarrow as pa
@@ -135,14 +157,14 @@ class HeadReader:
         while wanted <= MOST_BYTES:
             with self._open(seekable=False) as file:
                 content, taken = unpack_start(file, self._source.compression, wanted)
-            whole = open_stream(io.BytesIO(content), "", False)  # type: ignore[arg-type]
+            whole = _opened(content)
             if taken is None and len(content) <= self._budget // 8:
                 return self._texts(whole, float("inf"))[0]
             per_byte = (taken or self._size or 0) / len(content) / (self._size or float("inf"))
-            if self._source.format == "text" and not self._source.per_line:
+            if self._source.is_one_document:
                 end = max(content.rfind(b"\n"), content.rfind(b" ")) if taken else len(content)
                 if end > 0 and per_byte:
-                    return self._texts(io.BytesIO(content[:end]), 0)[0]._replace(cut=end * per_byte)
+                    return self._texts(_opened(content[:end]), 0)[0]._replace(cut=end * per_byte)
             else:
                 head, reached = self._texts(_Start(content) if taken else whole, self._budget)
                 if head.texts or head.share:

@@ -11,7 +11,7 @@ from shardmill.corpus.shard import FileRange
 from shardmill.corpus.verdicts import ShardSpec
 from shardmill.jobs.built import Built, name_of
 from shardmill.jobs.receipt import Receipt
-from shardmill.stages.tokens.spec import verdicts_path
+from shardmill.stages.tokens.spec import members_path, verdicts_path
 
 
 class Judged:
@@ -43,6 +43,17 @@ class Row(NamedTuple):
         """Its file, and its number there."""
         file, number = self.shard.row_keys(self.position)
         return self.shard.spec.shard.files[int(file)].origin, int(number)
+
+    def member(self) -> str:
+        """The member of an archive that holds it, if it is from one."""
+        name = ""
+        if self.shard.spec.shard.files[int(self.shard.row_keys(self.position)[0])].archive:
+            with open(members_path(self.shard.receipt.job), "rb") as lines:
+                for start, own in map(msgspec.json.decode, lines):
+                    if start > self.position:
+                        break
+                    name = own
+        return name
 
     def __str__(self) -> str:
         return "row {1} of {0}".format(*self.place())

@@ -27,7 +27,7 @@ TEXT_BYTES_PER_THREAD = 16 << 20  # with less, starting a thread's cache costs m
 TEXT_BYTES_PER_MINUTE = 100 << 20
 COPY_BYTES_PER_MINUTE = 1 << 30  # on a slow shared disk
 # How much text a byte of each kind of file holds, roughly. Used for threads and resources only.
-_EXPANSION = {"gzip": 3, "zstd": 3, "xz": 4, "bz2": 4, "parquet": 2}
+_EXPANSION = {"gzip": 3, "zstd": 3, "xz": 4, "bz2": 4, "parquet": 2, "zip": 3}
 _UNKNOWN_SIZE = 1 << 30
 
 
@@ -73,7 +73,7 @@ def _shard_job(spec: ShardSpec, tokenize: bool) -> Job:
         rule="tokenize" if tokenize else "count_rows",
         key=spec.shard.key,
         entry=f"sources/{spec.shard.source}",
-        title=f"{'Tokenize' if tokenize else 'Count the rows of'} {files[0].origin}",
+        title=f"{'Tokenize' if tokenize else 'Count the rows of'} {spec.shard.title}",
         step=f"shardmill.stages.tokens.tokenize:{'tokenize' if tokenize else 'count_rows'}",
         spec=spec,
         version=2,
@@ -90,7 +90,7 @@ def _shard_job(spec: ShardSpec, tokenize: bool) -> Job:
 
 def _text_bytes(file: FileRange) -> int:
     size = file.stored_bytes()
-    expansion = _EXPANSION.get(file.compression or file.format, 1)
+    expansion = _EXPANSION.get(file.compression or file.archive or file.format, 1)
     return _UNKNOWN_SIZE if size is None else size * expansion
 
 

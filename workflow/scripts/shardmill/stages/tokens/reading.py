@@ -27,7 +27,7 @@ def read_shard(
 ) -> Iterator[Step]:
     """Whatever the user's code leaves in its process can then reach no other shard."""
     steps = partial(_steps, spec, threads, skip_bad_rows, stored)
-    return in_new_process(steps, spec.shard.files[0].origin) if spec.runs_user_code else steps()
+    return in_new_process(steps, spec.shard.title) if spec.runs_user_code else steps()
 
 
 def _steps(spec: ShardSpec, threads: int, skip_bad_rows: bool, stored: str) -> Iterator[Step]:

@@ -108,7 +108,7 @@ class Retokenizer:
 
     def _compare(self, shard: Judged, claims: list[Claim]) -> None:
         audit, waiting = self._audit, sorted(claims, key=lambda claim: -claim.row.position)
-        for position, texts, verdicts in filter(None, (s.batch for s in read_shard(shard.spec))):
+        for position, texts, verdicts, _ in filter(None, (s.batch for s in read_shard(shard.spec))):
             if audit.sound(shard.verdicts):
                 stored = np.fromfile(shard.verdicts, np.uint8, len(texts), offset=position)
                 if not np.array_equal(stored.clip(max=DROPPED), verdicts.clip(max=DROPPED)):

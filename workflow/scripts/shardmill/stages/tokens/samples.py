@@ -113,12 +113,12 @@ def samples(built: Built, length: int) -> dict[str, dict[str, Samples]]:
 
 def rows_named(built: Built, file: str, number: int) -> Iterator[tuple[Row, str]]:
     """The row in each shard that has it, with its verdict there."""
-    origins, held, real = [], [], os.path.realpath(file)
+    origins, held, wanted, real = [], [], redact(file), os.path.realpath(file)
     for shard in judged_shards(built):
         position = 0
         for own, rows in shard.files():
             origins.append(own.origin)
-            if own.origin == redact(file) or os.path.realpath(own.path) == real:
+            if own.origin == wanted or os.path.realpath(own.path) == real:
                 held.append(rows)
                 if number in rows:
                     row = Row(shard, position + rows.index(number))

@@ -125,7 +125,8 @@ class Estimator:
             size.tokens = (int(lengths.sum()) - frame * len(tried)) * scale + frame * len(texts)
             size.val_tokens = size.tokens * self._validation.share
             if is_exact:
-                held_out = self._validation.holds_out(file.start, text_hashes(rows))
+                numbers = range(file.start, file.start + len(rows))
+                held_out = self._validation.holds_out(numbers, text_hashes(rows))
                 size.val_tokens = int(lengths[held_out[list(map(bool, rows))]].sum())
         (scaled := Size()).add(size, times)
         return scaled

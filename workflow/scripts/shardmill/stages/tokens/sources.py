@@ -2,6 +2,8 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
 
 from msgspec.structs import replace
 
@@ -14,6 +16,8 @@ from shardmill.fetch.recorded import Record
 from shardmill.stages import STAGES, as_result, homes, is_within
 from shardmill.stages.tokens.vanished import require_no_vanished
 from shardmill.urls import scheme_of
+
+MANY_SHARDS, TINY_BYTES = 200, 500_000
 
 
 def list_sources(config: Config) -> dict[str, Listing]:
@@ -37,8 +41,18 @@ def checked_listing(record: Record, config: Config) -> Listing:
         raise
     files = (file for shard in listing.shards for file in shard.files if not file.remote)
     _require_no_result(name, config, {os.path.dirname(file.path) for file in files})
-    require_no_vanished(name, listing.shards)
-    return listing
+    return listing._replace(superseded=require_no_vanished(name, listing.shards))
+
+
+def advice_on(listings: dict[str, Listing]) -> Iterator[str]:
+    for name, listing in listings.items():
+        files = [shard.files[0] for shard in listing.shards if not shard.is_bundle]
+        sizes = [file.stored_bytes() or 0 for file in files[:: 1 + len(files) // 1000]]
+        if len(files) >= MANY_SHARDS and median(sizes) < TINY_BYTES:
+            yield (
+                f"sources.{name} has {len(files):,} small files, and starting a job for each takes "
+                "longer than reading it. `bundle: true` joins them into larger shards."
+            )
 
 
 def _require_no_result(source: str, config: Config, paths: set[str]) -> None:
@@ -84,11 +98,15 @@ def _wording(file: FileRange) -> FileRange:
     return replace(file, start=0, stop=None, in_dataset=False, **json)
 
 
+def _cut(file: FileRange) -> object:
+    """Equal for ranges that number a file's rows alike."""
+    lines = (file.per_line, file.in_dataset, None if file.separator is False else file.separator)
+    kind = _wording(file).format
+    return kind, file.members, file.rows, lines if kind in ("text", "") else ()
+
+
 def _require_same_rows(readings: dict[FileRange, str]) -> None:
-    cuts = {
-        (file.per_line, file.in_dataset) if file.format == "text" else (): source
-        for file, source in readings.items()
-    }
+    cuts = {_cut(file): source for file, source in readings.items()}
     if len(cuts) > 1:
         raise ShardmillError(
             f"the sources {' and '.join(cuts.values())} cut {next(iter(readings)).origin} into "

@@ -16,6 +16,11 @@ def token_prefix(split: str, shard_key: str) -> str:
     return f"{TOKENS}/{split}/{shard_key}"
 
 
+def members_path(job_id: str) -> str:
+    """For archives: JSON lines with the position of each member's first row, and its name."""
+    return f"{verdicts_path(job_id)}.members"
+
+
 def verdicts_path(job_id: str) -> str:
     rule, _, shard_key = job_id.partition("/")
     return f"{STATE}/rows/{shard_key}.fates{'' if rule == 'tokenize' else '.counted'}"

@@ -19,9 +19,11 @@ from shardmill.overlap import ahead
 from shardmill.paths import BAD_ROWS, TOKENIZER
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN, Profile
 from shardmill.stages.tokens.reading import read_shard
-from shardmill.stages.tokens.spec import token_prefix, verdicts_path
+from shardmill.stages.tokens.spec import members_path, token_prefix, verdicts_path
 from shardmill.tokenizer.encoder import sample_of, warm_encoder
 from shardmill.tokenizer.frozen import FreezeSpec
+
+_LINES = msgspec.json.Encoder()
 
 
 def freeze(spec: FreezeSpec, run: Run) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def tokenize(spec: ShardSpec, run: Run) -> dict[str, Any]:
 
     def encoded(batches: Iterable[Batch]) -> Iterator[tuple[Verdicts, Documents]]:
         for batch in batches:
-            documents = encoder.encode_checked(batch.kept(), shard.source, shard.files[0].origin)
+            documents = encoder.encode_checked(batch.kept(), shard.source, shard.title)
             profile.add(batch, documents.lengths)
             yield batch.verdicts[batch.verdicts < DROPPED], documents
 
@@ -92,11 +94,15 @@ def _recorded_rows(spec: ShardSpec, run: Run, stats: dict[str, Any]) -> Iterator
             shown.append(row)
 
     verdicts = run.create(verdicts_path(run.job.id))
+    members = any(f.archive for f in spec.shard.files) and run.create(members_path(run.job.id))
     for step in read_shard(spec, run.threads, run.settings.skip_bad_rows):
         for row in step.bad_rows:
             list_bad_row(row)
         if step.batch:
             verdicts.write(step.batch.verdicts.data)
+            if members:
+                position, starts = step.batch.position, step.batch.members
+                members.write(_LINES.encode_lines([(position + at, name) for at, name in starts]))
             yield step.batch
             run.progress(step.done, 1)
     run.input_hashes, run.skipped_bad_rows = step.file_hashes, bool(shown)
