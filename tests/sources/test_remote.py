@@ -281,3 +281,13 @@ def test_two_sources_of_one_file_share_no_row_between_train_and_test(project, si
     project.build()
     train, test = (project.documents(f"mix-tokens/m/{s}/part-00000") for s in ("train", "test"))
     assert len(test) == 20 and sorted(train + test) == sorted(expected_ids(texts(200, "cc/0")))
+
+
+def test_remote_files_in_braces_make_one_bundle_and_then_rest(project, site):
+    site.app.files |= {"src/f.c": b"int a;", "src/f.h": b"int b;", "src/f.o": b"\0\1"}
+    use(project, f"{site.url}/src/f.{{c,h}}", format="text").build()
+    assert project.manifest["sources"]["web"]["files"] == 2
+    (tokens,) = project.results.glob("tokens/train/web/bundle-*.bin")
+    assert project.documents(tokens.with_suffix("")) == expected_ids(["int a;", "int b;"])
+    assert project.build() == []
+    assert "Nothing to clean" in project.shardmill("clean")
