@@ -52,6 +52,15 @@ def fill(project, names=("a", "b"), formats=FORMATS):
     return project
 
 
+def curate(project):
+    """Adds exact copies, near copies and a benchmark's item to a filled project."""
+    long = [" ".join(texts(6, seed)) for seed in range(6)]
+    project.write("data/copies.jsonl", jsonl([*long, *long[:2], *(f"{own} x" for own in long[2:])]))
+    project.write("bench.jsonl", jsonl(long[5:]))
+    project.config |= {"dedup": True, "decontaminate": {"quiz": {"files": "bench.jsonl"}}}
+    return project
+
+
 def clean_hashes(project):
     """What an undisturbed local build of the project's inputs and config gives."""
     clean = project.clean = Project(project.folder.with_name("clean"))

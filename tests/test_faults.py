@@ -17,7 +17,7 @@ import pytest
 
 from cluster.loopback import wait_until
 from corpus import jsonl, texts
-from everything import FORMATS, clean_hashes, fill
+from everything import FORMATS, clean_hashes, curate, fill
 from project import processes_in, run
 from shardmill.corpus import rows as kept_rows
 from shardmill.errors import ShardmillError
@@ -52,7 +52,7 @@ def start(project):
 def kill_at_random(build, folder, draw):
     """Kill the build, or only Snakemake, its jobs or its workers. Returns the running jobs."""
     titles = (line for line in build.stderr if line.startswith("Job ") and "stats" not in line)
-    list(itertools.islice(titles, draw.randint(0, 6)))
+    list(itertools.islice(titles, draw.randint(0, 12)))
     time.sleep(draw.uniform(0, 0.3))
     commands = {p.pid: p.info["cmdline"] or [] for p in processes_in(folder)}
     jobs = {pid: c[5].split("/")[0] for pid, c in commands.items() if c[3:4] == [client.__file__]}
@@ -67,7 +67,7 @@ def kill_at_random(build, folder, draw):
 
 
 def test_builds_killed_at_random_end_in_the_bytes_of_a_clean_one(project):
-    fill(project, formats=FORMATS if KILLS >= 100 else QUICK_FORMATS)
+    curate(fill(project, formats=FORMATS if KILLS >= 100 else QUICK_FORMATS))
     clean, draw, hit, kills = clean_hashes(project), random.Random(7), Counter(), 0
     while kills < KILLS:
         build = start(project)
@@ -112,7 +112,7 @@ def dying_after(changes):
 
 def test_a_build_that_dies_between_two_renames_resumes(project):
     """Real kills seldom land in these microseconds."""
-    fill(project, formats=QUICK_FORMATS)
+    curate(fill(project, formats=QUICK_FORMATS))
     clean, draw = clean_hashes(project), random.Random(7)
     for _ in range(2):
         for deaths in itertools.count():

@@ -7,7 +7,7 @@ import pytest
 
 from cluster.loopback import ask, cluster, wait_until
 from corpus import jsonl, texts
-from everything import AWKWARD, clean_hashes, fill
+from everything import AWKWARD, clean_hashes, curate, fill
 from project import processes_in
 
 pytestmark = pytest.mark.skipif(not os.getenv("SHARDMILL_TEST_SLURM"), reason="make test-slurm")
@@ -106,6 +106,13 @@ def test_a_group_keeps_to_its_cores_and_goes_on_past_bad_shards(project):
     assert submissions(project, "%C|%m") == [["1", "1000M"]]
     assert "Provided cores: 1" in output and "4 job(s) failed" in output
     assert len(list(project.results.glob("tokens/train/web/*.bin"))) == 4
+
+
+def test_dedup_and_decontamination_give_the_bytes_of_a_local_build(project):
+    project.write("data/a.jsonl", jsonl(texts(60)))
+    curate(project).shardmill("run", *ON_SLURM)
+    assert len(project.manifest["sources"]["web"]["dropped"]) == 3
+    assert project.hashes() == clean_hashes(project)
 
 
 def test_a_rule_that_the_user_sizes_is_submitted_as_asked(project):

@@ -5,14 +5,15 @@ LISTED_FILES = (
     r"mixes/[^/]+/([^/]+/[^/]+\.parquet|README\.md)",
     r"exports/[^/]+/[^/]+",
     r"tokenizer/(?!(tokenizer|shardmill)\.json)[^/]+",
+    r"\.shardmill/curation/(items\.json|shards/.+\.(copies|members))",
     r"tokens/manifest\.json",
     r"(bad-rows|\.shardmill/(downloads|origins|shuffle))/.+",
-    r"\.shardmill/(rows/.+\.fates|exports/[^/]+/tokenizer\.json)",
+    r"\.shardmill/(rows/.+\.(fates|members)|exports/[^/]+/tokenizer\.json)",
 )
 FOLDERS = (
     r"(datasets|mixes|mix-tokens)/[^/]+(/(train|val|test))?",
     r"(exports|tokens/train|tokens/val)/[^/]+",
-    r"tokenizer",
+    r"tokenizer|dropped(/[^/.]+)?",
 )
 
 

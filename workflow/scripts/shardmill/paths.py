@@ -10,6 +10,7 @@ TOKENIZER = f"{RESULTS}/tokenizer"
 TOKENS = f"{RESULTS}/tokens"
 TOKENS_MANIFEST = f"{TOKENS}/manifest.json"
 BAD_ROWS = f"{RESULTS}/bad-rows"
+DROPPED_ROWS = f"{RESULTS}/dropped"
 
 # Shardmill's own records. The manifest lists nothing below this folder.
 STATE = f"{RESULTS}/.shardmill"

@@ -33,7 +33,9 @@ def main(arguments: list[str]) -> None:
     for name in {*(options.delete or ()), *(options.listings or ())} - config.sources.keys():
         raise ShardmillError(f"no source `{name}`; the sources are {', '.join(config.sources)}.")
     if options.listings is not None:
-        _forget_listings(options.listings or list(config.sources))
+        _forget_listings(
+            options.listings or [*config.sources, *(f"_{n}" for n in config.decontaminate)]
+        )
         return
     unwanted, spared = _unwanted(config, options.delete or [])
     files = [path for claims in unwanted for path in claims.files()]
@@ -75,7 +77,9 @@ def _unwanted(config: Config, named: list[str]) -> tuple[list[Claims], set[str]]
     for claims in find_claims():
         section, name = claims.entry.split("/")
         if section == "build":
-            is_asked_for = name != "tokenizer" or bool(config.sources)
+            uses = {"tokenizer": config.sources, "benchmarks": config.decontaminate}
+            uses["curation"] = config.decontaminate or (config.sources if config.dedup else {})
+            is_asked_for = bool(uses.get(name, True))
         else:
             is_asked_for = name in getattr(config, section)
         if not is_asked_for:

@@ -70,6 +70,10 @@ def _source(row: dict[str, Any]) -> str:
 def _row_text(row: dict[str, Any]) -> str:
     verdict = _SPLITS.get(row["verdict"], f"was dropped as {row['verdict']}")
     title = f"Row {row['row']} of {row['file']} ({_source(row)}) {verdict}."
+    if match := row.get("match"):
+        title += "\nIt matches row {row} of {file} ({name}) by {similarity:.0%}.".format_map(match)
+    if "copies" in row:
+        title += f"\nThe sources hold {row['copies']:,} copies, of which the first is kept."
     places = [
         [place["name"], place["split"], some(place["samples"], 20) or f"none; {place['reason']}"]
         for place in row["in"]

@@ -34,7 +34,8 @@ def main(arguments: list[str]) -> None:
         "problems": [{"file": p.file, "cause": p.cause} for p in sorted(audit.problems.values())],
         "unchecked": sorted(audit.unchecked),
         "checked": {
-            key: audit.counts[key] for key in ("files", "bytes", "documents", "retokenized")
+            key: audit.counts[key]
+            for key in ("files", "bytes", "documents", "retokenized", "dropped_rows")
         },
         "marked": marked or [],
     }
@@ -50,6 +51,8 @@ def _text(audit: Audit, marked: list[str] | None) -> str:
         f"Checked {counts['files']:,} files ({counts['bytes'] / 1e6:,.1f} MB) and "
         f"{counts['documents']:,} documents, and tokenized {counts['retokenized']:,} again."
     )
+    if counts["dropped_rows"]:
+        lines.append(f"Compared {counts['dropped_rows']:,} dropped rows with what they matched.")
     if not problems:
         verdict = "No fault was found in the rest." if audit.unchecked else "The build is sound."
     elif marked is None:

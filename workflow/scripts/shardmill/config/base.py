@@ -38,8 +38,12 @@ class Section(BaseModel):
         """Where a key takes a switch or text, `no` is the switch."""
         for key, field in cls.model_fields.items():
             if bool in get_args(field.annotation) and isinstance(values, dict) and key in values:
-                values = values | {key: _SWITCHES.get(str(values[key]).lower(), values[key])}
+                values = values | {key: as_switch(values[key])}
         return values
+
+
+def as_switch(value: Any) -> Any:
+    return _SWITCHES.get(str(value).lower(), value)
 
 
 def _check_name(name: str) -> str:

@@ -1,12 +1,13 @@
 """The whole config. `python -m shardmill.config.model` prints its JSON schema."""
 
 import json
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from shardmill.config.base import Name, Section
+from shardmill.config.base import Name, Section, as_switch
 from shardmill.config.datasets import DatasetConfig
+from shardmill.config.dedup import DedupConfig
 from shardmill.config.exports import ExportConfig
 from shardmill.config.mixes import MixConfig
 from shardmill.config.sources import SourceConfig
@@ -19,11 +20,21 @@ class Config(Section):
     tokenizer: TokenizerConfig | None = None
     validation: ValidationConfig = Field(default_factory=ValidationConfig)
     sources: dict[Name, SourceConfig] = {}
+    dedup: DedupConfig | None = None
+    """Drop exact and near copies of earlier rows. `true` takes the defaults."""
+    decontaminate: dict[Name, SourceConfig] = {}
+    """Benchmarks, each read like a source. A document that holds one of their items is dropped."""
     mixes: dict[Name, MixConfig] = {}
     datasets: dict[Name, DatasetConfig] = {}
     exports: dict[Name, ExportConfig] = {}
     bad_rows: Literal["fail", "skip"] = "fail"
     """Stop at a row that cannot be read, or skip it, count it and list it."""
+
+    @field_validator("dedup", mode="before", json_schema_input_type=DedupConfig | bool | None)
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        value = as_switch(value)
+        return {} if value is True else None if value is False else value
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -31,6 +42,14 @@ class Config(Section):
             raise ValueError("there is nothing to build. Add `sources` or `exports`.")
         if not self.sources and (self.mixes or self.datasets):
             raise ValueError("`mixes` and `datasets` are made from `sources`, and there are none")
+        if not self.sources and (self.dedup or self.decontaminate):
+            raise ValueError("`dedup` and `decontaminate` work on `sources`, and there are none")
+        for name in (named := (self.dedup and self.dedup.sources) or []):
+            if name not in self.sources or named.count(name) > 1:
+                raise ValueError(
+                    f"`dedup.sources` has `{name}`. Name each of these at most once: "
+                    + ", ".join(self.sources)
+                )
         for name in self.mixes.keys() & self.sources.keys():
             raise ValueError(f"`{name}` names both a source and a mix. Rename one.")
         if self.sources and self.tokenizer is None:

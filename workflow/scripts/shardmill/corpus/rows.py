@@ -13,7 +13,7 @@ from shardmill.corpus.compose import Composer
 from shardmill.corpus.read import FileReader, skip
 from shardmill.corpus.readers import BATCH_BYTES
 from shardmill.corpus.shard import FileRange
-from shardmill.corpus.verdicts import DROPPED, SPLITS, ShardSpec, Verdicts, text_hashes
+from shardmill.corpus.verdicts import CURATED, DROPPED, SPLITS, ShardSpec, Verdicts, text_hashes
 
 _MOST_JOINED_BATCHES = 16
 
@@ -67,7 +67,7 @@ class KeptRows:
             if self._stored:
                 verdicts = np.fromfile(self._stored, np.uint8, len(joined.texts), "", position)
             else:
-                verdicts = self._judge(joined)
+                verdicts = self._judge(joined, position)
             for index in np.flatnonzero(verdicts >= DROPPED).tolist():
                 joined.texts[index] = ""
             yield Batch(position, joined.texts, verdicts, joined.members)
@@ -96,10 +96,14 @@ class KeptRows:
         if joined.texts:
             yield joined
 
-    def _judge(self, batch: _Joined) -> Verdicts:
+    def _judge(self, batch: _Joined, position: int) -> Verdicts:
         hashes = text_hashes(batch.texts)
         self._text_digest.update(hashes.data)
         verdicts = self._spec.validation.holds_out(batch.numbers, hashes).astype(np.uint8)
+        for path in self._spec.curated:
+            reasons = np.fromfile(path, np.uint8, len(hashes), "", position)
+            for index in np.flatnonzero(reasons).tolist():
+                batch.dropped.setdefault(index, CURATED[reasons[index]])
         for index in batch.elsewhere:
             # Not moved to val: another row with this text may be in train.
             if not verdicts[index]:

@@ -15,6 +15,8 @@ from shardmill.corpus.shard import FileRange, Shard
 
 SPLITS = ("train", "val")
 TRAIN, VAL, DROPPED = 0, 1, 2  # and each further reason has the next number
+# By the byte that stands for each in a file of `ShardSpec.curated`.
+CURATED = ("", "exact_duplicate", "near_duplicate", "contaminated")
 BLOCK_RECORDS = 1 << 20
 
 Verdicts = NDArray[np.uint8]
@@ -42,6 +44,7 @@ class ShardSpec(msgspec.Struct, omit_defaults=True):
     validation: Validation
     # How other sources read the same files. A row that one holds out is trained on by none.
     other_readings: list[FileRange] = []
+    curated: list[str] = []  # files with a byte for each row, which drop those where it is not 0
 
     @property
     def runs_user_code(self) -> bool:
@@ -52,10 +55,12 @@ def text_hashes(texts: list[str]) -> NDArray[np.uint64]:
     return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts)), np.uint64, len(texts))
 
 
-def blocks_of(path: str, dtype: Any = np.uint8) -> Iterator[tuple[int, NDArray[Any]]]:
+def blocks_of(
+    path: str, dtype: Any = np.uint8, count: int = BLOCK_RECORDS
+) -> Iterator[tuple[int, NDArray[Any]]]:
     """A file of records, a block at a time, each with the number of its first."""
     with open(path, "rb") as file:
         first = 0
-        while len(block := np.fromfile(file, dtype, BLOCK_RECORDS)):
+        while len(block := np.fromfile(file, dtype, count)):
             yield first, block
             first += len(block)

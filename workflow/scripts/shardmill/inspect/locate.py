@@ -89,6 +89,10 @@ class Tracer:
             ]
             fate = verdict if verdict in SPLITS else "dropped"  # the name of the key is released
             answers.append({**_described(row), "verdict": verdict, "fate": fate, "in": found})
+            if row.shard.spec.curated:
+                from shardmill.stages.tokens.curation.dropped import explained
+
+                answers[-1] |= explained(row.shard, row.position, verdict)
         return answers
 
     def _entry(self, name: str) -> str:

@@ -19,6 +19,12 @@ def render(manifest: dict[str, Any], built: Built) -> str:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"short": short, "count": "{:,}".format, "percent": "{:.2%}".format}
-    sections: dict[str, Any] = {"mixes": {}, "datasets": {}, "exports": {}} | manifest
+    sections: dict[str, Any] = {
+        "mixes": {},
+        "datasets": {},
+        "exports": {},
+        "dedup": {},
+        "decontaminate": {},
+    } | manifest
     page = environment.get_template("report.html").render(sections, profiles=source_profiles(built))
     return printable(page)

@@ -18,7 +18,8 @@ class TokenShard(NamedTuple):
 
 
 class Plan:
-    def __init__(self) -> None:
+    def __init__(self, is_trial: bool = False) -> None:
+        self.is_trial = is_trial  # as for a preview, which records no listing
         self.jobs: dict[str, Job] = {}
         self.by_entry: dict[str, list[Job]] = defaultdict(list)
         # By source or mix, then by split.

@@ -63,12 +63,15 @@ class Run:
 
     def stage(self, path: str) -> str:
         """A temporary name to write to. The file takes the name `path` when the job succeeds."""
-        folder = os.path.dirname(path)
+        self._staged[path] = self.temporary(os.path.dirname(path))
+        return self._staged[path]
+
+    def temporary(self, folder: str) -> str:
+        """The name of a file that goes when the job ends."""
         # Random, because a job that outlived its Snakemake may be writing the same result.
         temporary = f"{folder}/.{os.urandom(8).hex()}{TEMPORARY}"
         self.claims.add([temporary])
         os.makedirs(folder, exist_ok=True)
-        self._staged[path] = temporary
         self._temporaries.append(temporary)
         return temporary
 

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import NamedTuple
 
-from shardmill.paths import MANIFEST, REPORT, RESULTS, TOKENIZER, TOKENS_MANIFEST
+from shardmill.paths import DROPPED_ROWS, MANIFEST, REPORT, RESULTS, TOKENIZER, TOKENS_MANIFEST
 
 
 class Stage(NamedTuple):
@@ -29,7 +29,11 @@ STAGES = {
     "datasets": Stage("datasets", ("datasets",)),
     "exports": Stage("exports", ("exports",)),
 }
-_OF_THE_BUILD = {"tokenizer": [TOKENIZER], "manifest": [MANIFEST, TOKENS_MANIFEST, REPORT]}
+_OF_THE_BUILD = {
+    "curation": [DROPPED_ROWS],
+    "tokenizer": [TOKENIZER],
+    "manifest": [MANIFEST, TOKENS_MANIFEST, REPORT],
+}
 
 
 def modules(name: str, sections: set[str]) -> list[ModuleType]:

@@ -12,8 +12,8 @@ def sections_of(config: Config) -> set[str]:
     return {section for section in stages.STAGES if getattr(config, section)}
 
 
-def make_plan(config: Config, listings: dict[str, Listing]) -> Plan:
-    plan = Plan()
+def make_plan(config: Config, listings: dict[str, Listing], is_trial: bool = False) -> Plan:
+    plan = Plan(is_trial)
     for stage in stages.modules("plan", sections_of(config)):
         stage.add_jobs(plan, config, listings)
     rule, key = MANIFEST_JOB.split("/")

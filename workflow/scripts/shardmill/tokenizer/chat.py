@@ -15,5 +15,6 @@ class Chat(str):
 
     # Only if a message holds a special token: text and the template's own tokens, in turn.
     parts: list[str] | None = None
+    messages: list[Message]
     repaired = False  # U+FFFD took the place of a lone surrogate
     own_length = 0  # its ids without our BOS and EOS; the encoder sets it

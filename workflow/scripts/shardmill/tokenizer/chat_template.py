@@ -75,7 +75,7 @@ class ChatTemplate:
             chat.parts = parts
         else:
             chat = Chat(text)
-        chat.repaired = repaired
+        chat.messages, chat.repaired = messages, repaired
         return chat
 
     def _render(self, messages: list[Message], tools: list[Any]) -> str:

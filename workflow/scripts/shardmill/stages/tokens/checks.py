@@ -99,6 +99,11 @@ def check(audit: Audit) -> None:
     del held_out
     audit.each(checks.check_source, [SourceTokens(shard, "train") for shard in shards])
     audit.last_checks.append(checks.retokenizer.run)
+    if audit.sample and any(shard.spec.curated for shard in checks.judged):
+        from shardmill.stages.tokens.curation.checks import CurationChecks
+
+        is_here = checks.retokenizer.require_as_built
+        audit.last_checks.append(CurationChecks(audit, checks.judged, is_here).run)
 
 
 def _document_keys(documents: Documents) -> Keys:

@@ -29,6 +29,10 @@ EXAMPLE_CHARACTERS = 600
 def estimate(forecast: Forecast) -> Facts:
     sources = _Sources(forecast)
     tokenizer = sources.tokenizer()
+    if forecast.config.dedup or forecast.config.decontaminate:
+        forecast.notes.append(
+            "These figures are from before `dedup` and `decontaminate` drop rows."
+        )
     return {"tokenizer": tokenizer, "sources": {n: sources.one(n) for n in forecast.config.sources}}
 
 

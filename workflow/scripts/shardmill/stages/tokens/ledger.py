@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from shardmill.corpus.verdicts import SPLITS, Validation
+from shardmill.corpus.verdicts import CURATED, SPLITS, Validation
 from shardmill.errors import ShardmillError
 from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.receipt import Receipt
 from shardmill.paths import TOKENS_MANIFEST
 from shardmill.printable import format_table
+from shardmill.stages.tokens.curation.ledger import curation_ledgers, curation_summary
 from shardmill.stages.tokens.judged import judged_shards
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN
 from shardmill.stages.tokens.provenance import provenance
@@ -24,7 +25,8 @@ Ledger = dict[str, Any]
 def ledgers(built: Built) -> Ledger:
     names = sorted({shard.source for shard in judged_shards(built)})
     sources = {name: _source(built, name) for name in names}
-    return {"tokenizer": built.receipts[FREEZE_JOB].stats, "sources": sources}
+    tokenizer = built.receipts[FREEZE_JOB].stats
+    return {"tokenizer": tokenizer, "sources": sources, **curation_ledgers(built, sources)}
 
 
 def _source(built: Built, name: str) -> Ledger:
@@ -43,7 +45,7 @@ def _source(built: Built, name: str) -> Ledger:
         ledger[count] = sum(shard.stats[count] for shard in shards)
     if tokenized := built.of_rule("tokenize", name):
         ledger |= _token_counts(tokenized)
-    if not ledger["documents"]:
+    if not ledger["documents"] and dropped.keys().isdisjoint(CURATED):
         example = "".join(f" The first bad row: {row['cause']}." for row in ledger["bad_rows"][:1])
         raise ShardmillError(
             f"sources.{name} has no text: its {ledger['files']:,} file(s) hold {ledger['rows']:,} "
@@ -94,6 +96,7 @@ def summary(manifest: Ledger) -> Iterator[str]:
         if validation.share and "val_tokens" in source and (note := _surprise(source, validation))
     )
     yield "\n".join([format_table(header, rows), *notes])
+    yield from curation_summary(manifest)
 
 
 def _surprise(source: Ledger, validation: Validation) -> str:

@@ -3,6 +3,8 @@
 import atexit
 import os
 import tempfile
+from functools import partial
+from itertools import chain
 
 import msgspec
 
@@ -15,9 +17,10 @@ from shardmill.fetch.listing import Listing
 from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import Plan, TokenShard
 from shardmill.network import require_client
+from shardmill.stages.tokens.curation.plan import Curation
 from shardmill.stages.tokens.freeze import freeze_job
 from shardmill.stages.tokens.provenance import pin_job
-from shardmill.stages.tokens.sources import other_readings
+from shardmill.stages.tokens.sources import list_benchmarks, other_readings
 from shardmill.stages.tokens.spec import DECIDES_CHATS, DECIDES_IDS, TOKENIZING, token_prefix
 from shardmill.tokenizer.frozen import FREEZE_JOB
 from shardmill.urls import has_credentials, redact, scheme_of
@@ -42,20 +45,38 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     if pin := pin_job(listings):
         plan.add(pin)
     validation, others = validation_of(config), other_readings(config, shards)
+    curation = Curation(plan, config, partial(_shard_job, tokenize=False))
+    if benchmarks := list_benchmarks(config, plan.is_trial):
+        items = {name: listing.shards for name, listing in benchmarks.items()}
+        _add_downloads(plan, [*chain(*items.values())], benchmarks, "build/benchmarks")
+        curation.add_index(items)
+    curation.add_scans(shards)
+    judging = []
     for shard in shards:
         readings = [other for file in shard.files if others for other in others.get(file, ())]
-        tokenize = config.sources[shard.source].tokenize
-        plan.add(job := _shard_job(ShardSpec(shard, validation, readings), tokenize))
+        tokenize, drops = config.sources[shard.source].tokenize, curation.drops_for(shard)
+        job = _shard_job(
+            ShardSpec(shard, validation, readings, [*chain(*drops.values())]), tokenize
+        )
+        job.needs |= drops
+        plan.add(job)
+        judging.append(job)
         if tokenize:
             offered = plan.token_shards.setdefault(shard.source, {split: [] for split in SPLITS})
             for split, share in zip(SPLITS, (1 - validation.share, validation.share), strict=True):
                 prefix = token_prefix(split, job.key)
                 offered[split].append(TokenShard(job.key, prefix, job.id, int(job.work * share)))
+    curation.add_lists(judging)
 
 
 def _is_used(shard: Shard, config: Config) -> bool:
-    """Of a source that is not tokenized, only the subsets that a mix slices are read."""
-    cuts = filter(None, (mix.slices.get(shard.source) for mix in config.mixes.values()))
+    """Of a source that is not tokenized, only the subsets that a mix slices are read.
+
+    If no mix does, `dedup.sources` may name it as text that other sources are not to repeat.
+    """
+    cuts = list(filter(None, (mix.slices.get(shard.source) for mix in config.mixes.values())))
+    if not cuts and config.dedup and shard.source in (config.dedup.sources or ()):
+        return True
     return config.sources[shard.source].tokenize or any(
         key in ("*", shard.subset) for cut in cuts for key in (*cut.train, *cut.test)
     )
@@ -94,7 +115,9 @@ def _text_bytes(file: FileRange) -> int:
     return _UNKNOWN_SIZE if size is None else size * expansion
 
 
-def _add_downloads(plan: Plan, shards: list[Shard], listings: dict[str, Listing]) -> None:
+def _add_downloads(
+    plan: Plan, shards: list[Shard], listings: dict[str, Listing], entry: str = ""
+) -> None:
     addresses = {job: url for own in listings.values() for job, url in own.addresses.items()}
     for example in {scheme_of(url): url for url in addresses.values()}.values():
         require_client(example)
@@ -106,7 +129,7 @@ def _add_downloads(plan: Plan, shards: list[Shard], listings: dict[str, Listing]
             job = Job(
                 rule="download",
                 key=file.download.partition("/")[2],
-                entry=f"sources/{source}",
+                entry=entry or f"sources/{source}",
                 title=f"Download {file.origin}",
                 step="shardmill.fetch.download:download",
                 spec=DownloadSpec(source, file.remote, file.path),

@@ -1,5 +1,6 @@
 """Read a shard, in a process of its own if that takes the user's Python."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from shardmill.corpus.rows import Batch, KeptRows
 from shardmill.corpus.user_code import touched_files
 from shardmill.corpus.verdicts import ShardSpec
 from shardmill.jobs.processes import in_new_process
+from shardmill.jobs.run import Run
 
 
 class Step(msgspec.Struct):
@@ -28,6 +30,12 @@ def read_shard(
     """Whatever the user's code leaves in its process can then reach no other shard."""
     steps = partial(_steps, spec, threads, skip_bad_rows, stored)
     return in_new_process(steps, spec.shard.title) if spec.runs_user_code else steps()
+
+
+def note_inputs(last: Step, run: Run) -> None:
+    run.input_hashes |= last.file_hashes
+    own = set(map(os.path.abspath, [*run.input_hashes, *run.job.reads]))
+    run.opened += [path for path in last.opened if os.path.abspath(path) not in own]
 
 
 def _steps(spec: ShardSpec, threads: int, skip_bad_rows: bool, stored: str) -> Iterator[Step]:

@@ -86,7 +86,7 @@ class Retokenizer:
     def _check_shard(self, claims: list[Claim]) -> str:
         """Returns what kept it from reading the shard, if anything did."""
         try:
-            self._require_as_built(claims[0].row.shard)
+            self.require_as_built(claims[0].row.shard)
             self._compare(claims[0].row.shard, claims)
         except (ShardmillError, OSError) as error:
             return str(error).rstrip(".")
@@ -94,12 +94,14 @@ class Retokenizer:
             self._audit.advance(1)
         return ""
 
-    def _require_as_built(self, shard: Judged) -> None:
+    def require_as_built(self, shard: Judged) -> None:
         for file in shard.spec.shard.files:
             if file.remote and not self._audit.sound(file.path):
                 raise ShardmillError(f"the download of {file.origin} is gone or damaged")
             if shard.receipt.is_outdated:
                 raise ShardmillError(f"{file.origin} is read in another way since an upgrade")
+        if not self._audit.sound(*shard.spec.curated):
+            raise ShardmillError(f"the list of rows to drop from {shard.receipt.key} is damaged")
         for path, record in (shard.receipt.read | shard.receipt.opened).items():
             if not os.path.isfile(path):
                 raise ShardmillError(f"{path} is not reachable")

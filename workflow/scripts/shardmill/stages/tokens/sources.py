@@ -24,6 +24,20 @@ def list_sources(config: Config) -> dict[str, Listing]:
     return {name: checked_listing(Record(name), config) for name in config.sources}
 
 
+def list_benchmarks(config: Config, is_trial: bool) -> dict[str, Listing]:
+    """Their records and downloads go by `_name`, which no source can have."""
+    listings = {}
+    for name, benchmark in config.decontaminate.items():
+        try:
+            for reference in filter(None, (benchmark.reader, benchmark.transform)):
+                compile_checked(reference)
+            listings[name] = list_source(Record(f"_{name}", is_trial=is_trial), benchmark)
+        except ShardmillError as error:
+            cause = str(error).removeprefix(f"sources._{name}: ")
+            raise ShardmillError(f"decontaminate.{name}: {cause}") from None
+    return listings
+
+
 def checked_listing(record: Record, config: Config) -> Listing:
     name, source = record.source, config.sources[record.source]
     try:

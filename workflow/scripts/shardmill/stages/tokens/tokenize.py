@@ -1,6 +1,5 @@
 """The steps that read the sources: sample them for the tokenizer, judge their rows, encode them."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -14,11 +13,12 @@ from shardmill.corpus.verdicts import DROPPED, SPLITS, ShardSpec, Verdicts
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.formats.token_shard import TokenShardWriter
+from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import HashedFile, Run
 from shardmill.overlap import ahead
 from shardmill.paths import BAD_ROWS, TOKENIZER
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN, Profile
-from shardmill.stages.tokens.reading import read_shard
+from shardmill.stages.tokens.reading import note_inputs, read_shard
 from shardmill.stages.tokens.spec import members_path, token_prefix, verdicts_path
 from shardmill.tokenizer.encoder import sample_of, warm_encoder
 from shardmill.tokenizer.frozen import FreezeSpec
@@ -105,7 +105,12 @@ def _recorded_rows(spec: ShardSpec, run: Run, stats: dict[str, Any]) -> Iterator
                 members.write(_LINES.encode_lines([(position + at, name) for at, name in starts]))
             yield step.batch
             run.progress(step.done, 1)
-    run.input_hashes, run.skipped_bad_rows = step.file_hashes, bool(shown)
-    own = set(map(os.path.abspath, [*run.input_hashes, *run.job.reads]))
-    run.opened = [path for path in step.opened if os.path.abspath(path) not in own]
+    note_inputs(step, run)
+    run.skipped_bad_rows = bool(shown)
+    scan = f"scan/{spec.shard.key}"
+    if spec.curated and load_receipt(scan).stats["text_digest"] != step.stats["text_digest"]:
+        raise ShardmillError(
+            f"{spec.shard.title} gave other texts than when it was scanned. Run again, and make "
+            "sure that a `transform` or `reader` gives the same result each time."
+        )
     stats |= step.stats | {"bad_rows": shown}

@@ -1,0 +1,1 @@
+"""Finding copies and benchmark items in text. It knows nothing of jobs or the config."""
