@@ -33,12 +33,12 @@ class JsonWindow:
 
     def __init__(self, file: BinaryIO, start: bytes, line: int) -> None:
         self._file, self._start = file, start
-        self._decode = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape").decode
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")()
         self._parse = json.JSONDecoder(parse_int=parse_integer).raw_decode
         self._text = ""
         self._position = 0
         self._line = line
-        self._has_bad_bytes = False
+        self._has_bad_bytes = self._has_breaks = False
 
     def rows(self, path: str = "") -> Iterator[Found]:
         """Each name in `path` leads into an object, and each list on the way is gone through."""
@@ -119,7 +119,8 @@ class JsonWindow:
         return found
 
     def _move_to(self, position: int) -> None:
-        self._line += self._text.count("\n", self._position, position)
+        if self._has_breaks:
+            self._line += self._text.count("\n", self._position, position)
         self._position = position
 
     def _extend(self) -> bool:
@@ -129,13 +130,16 @@ class JsonWindow:
         # Doubling keeps a long row linear.
         more_bytes = max(BATCH_BYTES, min(held, MAX_ROW_BYTES - held))
         block, self._start = self._start or self._file.read(more_bytes), b""
-        more = self._decode(block, not block)
+        state = self._decoder.getstate()
+        try:
+            more = self._decoder.decode(block, not block)
+        except UnicodeDecodeError:
+            self._decoder.setstate(state)
+            self._decoder.errors, self._has_bad_bytes = "surrogateescape", True
+            more = self._decoder.decode(block, not block)
         if not (block or more):
             return False
-        try:
-            more.encode()
-        except UnicodeEncodeError:
-            self._has_bad_bytes = True
+        self._has_breaks |= b"\n" in block  # counting them is a tenth of the time
         self._text, self._position = self._text[self._position :] + more, 0
         return True
 
