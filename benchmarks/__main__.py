@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=3, help="runs of each command under 40 s")
     parser.add_argument("--skip", action="append", default=[], help="leave out rows with this text")
     parser.add_argument("--python", default=sys.executable, help="runs Shardmill and the pool")
+    parser.add_argument("--peers", default=sys.executable, help="the Python that runs other peers")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(names):
         parser.error(f"no such suite: {', '.join(unknown)}")

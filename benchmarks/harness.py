@@ -73,10 +73,13 @@ class Bench:
         job = [self.options.python, "-m", "shardmill", "job", job_id, 1]
         return ["sh", "-c", again, receipt_path(job_id), *job]
 
-    def peer(
-        self, name: str, *arguments: str | Path | int, python: str = sys.executable
-    ) -> Command:
-        return [python, "-P", ROOT / "benchmarks" / "peers" / f"{name}.py", *arguments]
+    def peer(self, name: str, *arguments: str | Path | int, python: str = "") -> Command:
+        return [
+            python or self.options.peers,
+            "-P",
+            ROOT / "benchmarks" / "peers" / f"{name}.py",
+            *arguments,
+        ]
 
     def time(self, name: str, command: Command, folder: Path | None = None) -> Timing | None:
         """Run `command` in an empty folder, or in `folder` as it is. None if it is skipped."""
