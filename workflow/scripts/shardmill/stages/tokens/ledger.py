@@ -93,7 +93,9 @@ def summary(manifest: Ledger) -> Iterator[str]:
     notes = (
         f"{name} holds out {note}."
         for name, source in manifest["sources"].items()
-        if validation.share and "val_tokens" in source and (note := _surprise(source, validation))
+        if validation.share
+        and source.get("train_tokens", 0) + source.get("val_tokens", 0)
+        and (note := _surprise(source, validation))
     )
     yield "\n".join([format_table(header, rows), *notes])
     yield from curation_summary(manifest)
