@@ -63,6 +63,8 @@ def _take_job(client: socket.socket) -> list[str]:
 
 def _warm_up_others(name: str, load: Callable[[], object], threads: list[int]) -> None:
     """Start workers of this kind, which call `load` and then wait for jobs with these threads."""
+    if not threads:  # `load` holds a whole tokenizer
+        return
     with contextlib.suppress(OSError), tempfile.TemporaryFile() as order:
         pickle.dump(load, order)
         order.flush()

@@ -151,8 +151,8 @@ class FileReader:
         return "bad_row"
 
     def _remedy(self, bad: Bad) -> str:
-        if not bad.lacks or bad.remedy != Bad("").remedy:
-            return bad.remedy
+        if bad.remedy or not bad.lacks:
+            return bad.remedy or "Mend it"
         remedy = f"Name the right field in `{self.source.field_key}`"
         if not bad.holds_rows or self.source.format not in ("json_any", "json_lines", ""):
             return remedy

@@ -15,8 +15,9 @@ from shardmill.corpus.shard import FileRange, Shard
 
 SPLITS = ("train", "val")
 TRAIN, VAL, DROPPED = 0, 1, 2  # and each further reason has the next number
+DUPLICATES = ("exact_duplicate", "near_duplicate")
 # By the byte that stands for each in a file of `ShardSpec.curated`.
-CURATED = ("", "exact_duplicate", "near_duplicate", "contaminated")
+CURATED = ("", *DUPLICATES, "contaminated")
 BLOCK_RECORDS = 1 << 20
 
 Verdicts = NDArray[np.uint8]

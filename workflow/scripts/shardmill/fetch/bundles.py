@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from shardmill.corpus.shard import FileRange, Shard
 
+BUNDLE_PREFIX = "bundle-"
 BUNDLE_BYTES = 32 << 20  # on average
 FILE_BYTES = 16 << 10  # a smaller file counts as this much, so a bundle has about 2,000 at most
 
@@ -37,7 +38,7 @@ def shards_of(source: str, files: Iterable[Named]) -> Iterator[Shard]:
             # The first bundle is not named for a file, since a new one may come before it.
             number = drawn if begins else subset and xxh3_64_intdigest(f"{subset}/".encode())
             filling[subset] = []
-            shards.append((f"bundle-{number or 0:016x}", subset, filling[subset], True))
+            shards.append((f"{BUNDLE_PREFIX}{number or 0:016x}", subset, filling[subset], True))
         filling[subset].append(file)
     for name, subset, own, is_bundle in shards:
         yield Shard(source=source, name=name, subset=subset, files=tuple(own), is_bundle=is_bundle)

@@ -22,7 +22,7 @@ class Bad(NamedTuple):
     cause: str
     lacks: str = ""  # the field, if that is the cause
     fatal: bool = False  # `bad_rows: skip` does not apply
-    remedy: str = "Mend it"
+    remedy: str = ""  # if it is not the usual one
     holds_rows: str = ""  # of a row that lacks a field: another field, with a list of rows
 
 

@@ -8,6 +8,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from shardmill.config.model import Config
+from shardmill.config.sources import SourceConfig
 from shardmill.corpus.shard import FileRange, Shard
 from shardmill.corpus.user_code import compile_checked
 from shardmill.errors import ShardmillError
@@ -29,8 +30,7 @@ def list_benchmarks(config: Config, is_trial: bool) -> dict[str, Listing]:
     listings = {}
     for name, benchmark in config.decontaminate.items():
         try:
-            for reference in filter(None, (benchmark.reader, benchmark.transform)):
-                compile_checked(reference)
+            _require_valid_code(benchmark)
             listings[name] = list_source(Record(f"_{name}", is_trial=is_trial), benchmark)
         except ShardmillError as error:
             cause = str(error).removeprefix(f"sources._{name}: ")
@@ -41,8 +41,7 @@ def list_benchmarks(config: Config, is_trial: bool) -> dict[str, Listing]:
 def checked_listing(record: Record, config: Config) -> Listing:
     name, source = record.source, config.sources[record.source]
     try:
-        for reference in filter(None, (source.reader, source.transform)):
-            compile_checked(reference)
+        _require_valid_code(source)
     except ShardmillError as error:
         raise ShardmillError(f"sources.{name}: {error}") from None
     named = [source.dataset.path, *source.dataset.patterns()] if source.dataset else source.files
@@ -67,6 +66,11 @@ def advice_on(listings: dict[str, Listing]) -> Iterator[str]:
                 f"sources.{name} has {len(files):,} small files, and starting a job for each takes "
                 "longer than reading it. `bundle: true` joins them into larger shards."
             )
+
+
+def _require_valid_code(source: SourceConfig) -> None:
+    for reference in filter(None, (source.reader, source.transform)):
+        compile_checked(reference)
 
 
 def _require_no_result(source: str, config: Config, paths: set[str]) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError, some
+from shardmill.fetch.bundles import BUNDLE_PREFIX
 from shardmill.fetch.listing import built_files
 from shardmill.jobs.claims import TEMPORARY, Claims, find_claims
 from shardmill.paths import receipt_path
@@ -19,15 +20,22 @@ class Leftover(NamedTuple):
 
 def leftovers(source: str, shards: list[Shard]) -> list[Leftover]:
     """The jobs of earlier builds that are not planned, and the bundles that have lost a file."""
-    built, files = built_files(source), [file for shard in shards for file in shard.files]
+    files = [file for shard in shards for file in shard.files]
     keys = {shard.key for shard in shards} | {file.download.partition("/")[2] for file in files}
-    listed = {file.origin for file in files}
+    doubtful = [
+        claims
+        for claims in find_claims(f"sources/{source}")
+        if claims.key not in keys or claims.key.startswith(f"{source}/{BUNDLE_PREFIX}")
+    ]
+    if not doubtful:  # the usual case, in which no receipt need be read
+        return []
+    built, listed = built_files(source), {file.origin for file in files}
     bundled = {origin for own in built.values() if own.is_bundle for origin in own.origins}
     # A file that has only moved, alone or with its whole tree, is found by its name.
     lost = Counter(map(os.path.basename, bundled - listed))
     lost -= Counter(map(os.path.basename, listed - bundled)) if lost else Counter()
     found = []
-    for claims in find_claims(f"sources/{source}"):
+    for claims in doubtful:
         origins, is_bundle = built.get(claims.key, ([claims.key], False))
         gone = [
             o for o in origins if o not in listed and (lost[os.path.basename(o)] or not is_bundle)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from shardmill.corpus.verdicts import CURATED, ShardSpec, Validation
+from shardmill.corpus.verdicts import CURATED, DUPLICATES, ShardSpec, Validation
 from shardmill.curate.words import jaccard, words_of
 from shardmill.errors import ShardmillError
 from shardmill.jobs.audit import Audit
@@ -37,7 +37,8 @@ class CurationChecks:
         self._draw = random.Random(audit.seed)
 
     def run(self) -> None:
-        for reasons, check in ((CURATED[1:3], self._check_copies), (CURATED[3:], self._check_hits)):
+        checks = {DUPLICATES: self._check_copies, ("contaminated",): self._check_hits}
+        for reasons, check in checks.items():
             having = [s for s in self._shards.values() if s.stats["dropped"].keys() & {*reasons}]
             for shard in self._some(having, MOST_SHARDS):
                 try:

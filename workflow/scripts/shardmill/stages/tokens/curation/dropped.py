@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from shardmill.corpus.verdicts import DROPPED, blocks_of
+from shardmill.corpus.verdicts import DROPPED, DUPLICATES, blocks_of
 from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import Run
 from shardmill.stages.tokens.curation.spec import (
@@ -98,7 +98,7 @@ def list_dropped(spec: DroppedSpec, run: Run) -> dict[str, Any]:
                 share = np.minimum(own["similarity"], 100) / 100
                 columns = (*places[FILES].of(own["kept"]), share, own["copies"])
                 matched[:, own["position"] - first] = np.array(columns, object)
-                matched[:, ~np.array(["duplicate" in name for name in reasons])[verdicts]] = None
+                matched[:, ~np.array([name in DUPLICATES for name in reasons])[verdicts]] = None
             if ITEMS in places:
                 own = records_in(path_of(key, "hits"), HIT, block)
                 names, *where = places[ITEMS].of(own["item"])
@@ -128,7 +128,7 @@ def explained(shard: Judged, position: int, verdict: str) -> dict[str, Any]:
         match = described(Places(FILES), member["kept"])
         match["similarity"] = min(int(member["similarity"]), 100) / 100
         return {"copies": int(member["copies"])} | (
-            {"match": match} if "duplicate" in verdict else {}
+            {"match": match} if verdict in DUPLICATES else {}
         )
     return {}
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from shardmill.corpus.verdicts import DUPLICATES
 from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.run import Run
 from shardmill.printable import format_table
@@ -36,7 +37,7 @@ def curation_ledgers(built: Built, sources: Ledger) -> Ledger:
     dropped = sum((Counter(source["dropped"]) for source in sources.values()), Counter[str]())
     overlap = ledgers.get("dedup", {}).get("overlap", {}).values()
     hits = (own["documents_dropped"] for own in ledgers.get("decontaminate", {}).values())
-    copies = dropped["exact_duplicate"] + dropped["near_duplicate"]
+    copies = sum(dropped[reason] for reason in DUPLICATES)
     if (sum(sum(own.values()) for own in overlap), sum(hits)) != (copies, dropped["contaminated"]):
         raise UnbalancedError("the dropped rows", [CLOSE_JOB])
     return ledgers
@@ -45,7 +46,7 @@ def curation_ledgers(built: Built, sources: Ledger) -> Ledger:
 def curation_summary(manifest: Ledger) -> Iterator[str]:
     if "dedup" in manifest:
         rows = [
-            [name, *(own["dropped"].get(f"{kind}_duplicate", 0) for kind in ("exact", "near"))]
+            [name, *(own["dropped"].get(reason, 0) for reason in DUPLICATES)]
             for name, own in manifest["sources"].items()
         ]
         yield format_table(["source", "exact copies", "near copies"], rows)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from shardmill.corpus.verdicts import BLOCK_RECORDS, CURATED, blocks_of
+from shardmill.corpus.verdicts import BLOCK_RECORDS, CURATED, DUPLICATES, blocks_of
 from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import Run
 from shardmill.stages.tokens.curation.ranges import by_ranges
@@ -52,7 +52,7 @@ def settle_matches(spec: dict[str, Any], run: Run) -> dict[str, Any]:
     ends = {scan.key.partition("/")[0]: scan.first + scan.rows for scan in scans}
     overlap: dict[str, Counter[str]] = defaultdict(Counter)
     largest: list[tuple[int, int]] = []
-    exact, near = CURATED.index("exact_duplicate"), CURATED.index("near_duplicate")
+    exact, near = map(CURATED.index, DUPLICATES)
     for scan in scans:
         with (
             run.create(path_of(scan.key, "copies")) as drops,
