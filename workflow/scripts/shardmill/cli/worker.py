@@ -1,7 +1,8 @@
 """`shardmill worker NAME` runs job after job, with its imports, tokenizer and word cache kept.
 
 `jobs/client.py` starts it, with the first connection as its stdin, and tells how the two talk.
-With a number of threads after NAME, it is started ahead of its jobs, and stdin says what to load.
+With threads, an address and its listener after NAME, it starts ahead of its jobs, and stdin says
+what to load.
 """
 
 import contextlib
@@ -28,13 +29,15 @@ IDLE_SECONDS = 10  # Snakemake can take seconds between jobs when it has very ma
 
 def main(arguments: list[str]) -> None:
     prepare_process()
-    name, *threads = arguments
+    name, *ahead = arguments
     address, lifeline = f"{name}.{os.getpid()}", open_lifeline()
-    if threads:
-        limit_library_threads(int(threads[0]))
-        listener = _listen(address)  # first, so that a job waits for this worker
+    listener: socket.socket | None
+    if ahead:
+        threads, address, descriptor = ahead
+        limit_library_threads(int(threads))
+        listener = socket.socket(fileno=int(descriptor))
         pickle.loads(os.pread(0, os.fstat(0).st_size, 0))()
-        client = listener and _next_client(listener, address, lifeline)
+        client = _next_client(listener, address, lifeline)
     else:
         client = socket.socket(fileno=os.dup(0))
     _let_go_of(0)
@@ -68,11 +71,19 @@ def _warm_up_others(name: str, load: Callable[[], object], threads: list[int]) -
     with contextlib.suppress(OSError), tempfile.TemporaryFile() as order:
         pickle.dump(load, order)
         order.flush()
-        for count in threads:
-            other = command("worker", f"{name.partition('-')[0]}-{count}", str(count))
-            subprocess.Popen(
-                other, stdin=order, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )
+        for number, count in enumerate(threads):
+            other = f"{name.partition('-')[0]}-{count}"
+            address = f"{other}.{os.getpid()}-{number}"
+            # Its socket comes first, so that a job waits for it and does not start one more.
+            if listener := _listen(address):
+                with listener:
+                    subprocess.Popen(
+                        command("worker", other, str(count), address, str(listener.fileno())),
+                        stdin=order,
+                        stdout=subprocess.DEVNULL,
+                        stderr=subprocess.DEVNULL,
+                        pass_fds=[listener.fileno()],
+                    )
 
 
 def _let_go_of(*streams: int) -> None:
