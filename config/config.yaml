@@ -8,6 +8,10 @@ validation:
 sources:
   mills:
     files: "config/demo/mills/*.jsonl"
+    filters:
+      - length: {min: 20}
   recipes:
     files: "config/demo/recipes/*.txt"
     per_line: true
+
+dedup: true

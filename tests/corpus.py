@@ -79,3 +79,28 @@ def expected_ids(documents):
     tokenizer = Tokenizer.from_str(default_tokenizer_json())
     tokenizer.encode_special_tokens = True
     return [e.ids + [tokenizer.token_to_id(EOS)] for e in tokenizer.encode_batch(documents)]
+
+
+def record(kind, content, number=0):
+    head = f"WARC/1.0\r\nWARC-Type: {kind}\r\nWARC-Target-URI: http://example.org/{number}\r\n"
+    head += f"WARC-Date: 2024-05-06T07:08:09Z\r\nContent-Length: {len(content)}\r\n\r\n"
+    return head.encode() + content + b"\r\n\r\n"
+
+
+def wet(documents):
+    pages = (record("conversion", own.encode(), n) for n, own in enumerate(documents))
+    return [record("warcinfo", b"isPartOf: test\r\n"), *pages]
+
+
+def prose(seed, sentences=8):
+    """English enough for every filter, a sentence to a line."""
+    draw, syllables = random.Random(seed), ["ba", "cor", "den", "fi", "gal", "mo", "nu", "ter"]
+
+    def words():
+        return " ".join("".join(draw.choices(syllables, k=3)) for _ in range(3))
+
+    return "\n".join(f"So the {words()} and {words()} of {words()}." for _ in range(sentences))
+
+
+def rows_as_jsonl(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)

@@ -53,10 +53,12 @@ def fill(project, names=("a", "b"), formats=FORMATS):
 
 
 def curate(project):
-    """Adds exact copies, near copies and a benchmark's item to a filled project."""
+    """Adds filters, a dataset of text, exact copies, near copies and a benchmark's item."""
     long = [" ".join(texts(6, seed)) for seed in range(6)]
     project.write("data/copies.jsonl", jsonl([*long, *long[:2], *(f"{own} x" for own in long[2:])]))
     project.write("bench.jsonl", jsonl(long[5:]))
+    project.config["sources"]["web"]["filters"] = [{"length": {"min": 20}}, "pii"]
+    project.config.setdefault("datasets", {})["clean"] = {"format": "jsonl", "from": ["web"]}
     project.config |= {"dedup": True, "decontaminate": {"quiz": {"files": "bench.jsonl"}}}
     return project
 

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from corpus import jsonl, texts
+from corpus import jsonl, record, texts, wet
 from reading import list_shards, read
 from shardmill.config.model import Config
 from shardmill.config.sources import SourceConfig
@@ -50,17 +50,6 @@ PACKERS = {
     "a.TGZ": lambda members: gzip.compress(tarred(members)),
     "a.tar.gz": lambda members: gzip.compress(tarred(members)),
 }
-
-
-def record(kind, content, number=0):
-    head = f"WARC/1.0\r\nWARC-Type: {kind}\r\nWARC-Target-URI: http://example.org/{number}\r\n"
-    head += f"WARC-Date: 2024-05-06T07:08:09Z\r\nContent-Length: {len(content)}\r\n\r\n"
-    return head.encode() + content + b"\r\n\r\n"
-
-
-def wet(documents):
-    pages = (record("conversion", own.encode(), n) for n, own in enumerate(documents))
-    return [record("warcinfo", b"isPartOf: test\r\n"), *pages]
 
 
 def test_a_file_with_no_extension_names_the_key_that_reads_it(tmp_path):

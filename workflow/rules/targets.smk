@@ -1,14 +1,14 @@
 # Let a command line or another workflow ask for the results that only a receipt lists.
 
 LISTED_FILES = (
-    r"datasets/[^/]+/[^/]+/[^/]+",
+    r"datasets/[^/]+/([^/]+/.+|README\.md)",
     r"mixes/[^/]+/([^/]+/[^/]+\.parquet|README\.md)",
     r"exports/[^/]+/[^/]+",
     r"tokenizer/(?!(tokenizer|shardmill)\.json)[^/]+",
     r"\.shardmill/curation/(items\.json|shards/.+\.(copies|members))",
     r"tokens/manifest\.json",
     r"(bad-rows|\.shardmill/(downloads|origins|shuffle))/.+",
-    r"\.shardmill/(rows/.+\.(fates|members)|exports/[^/]+/tokenizer\.json)",
+    r"\.shardmill/(rows/.+\.(fates|members|examples)|exports/[^/]+/tokenizer\.json)",
 )
 FOLDERS = (
     r"(datasets|mixes|mix-tokens)/[^/]+(/(train|val|test))?",

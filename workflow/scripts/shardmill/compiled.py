@@ -1,4 +1,4 @@
-"""Loops that numba compiles. Importing this takes 0.3 s, so only a job that runs one may do it."""
+"""Loops that numba compiles. It takes 0.3 s to import, which happens when the first one is run."""
 
 import hashlib
 import inspect
@@ -8,19 +8,18 @@ from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
-from llvmlite import binding
-
 Function = TypeVar("Function", bound=Callable[..., Any])
-_CHOSEN_FOLDER = numba.config.CACHE_DIR  # NUMBA_CACHE_DIR
+
+_unregistered: list[Callable[..., Any]] = []
 
 
 def helper(function: Function) -> Function:
-    """A function for the kernels in the same file to call. It cannot make arrays.
+    """A function for the kernels in the same folder to call. It cannot make arrays.
 
     That spares it from counting references to those that it is given, at every call.
     """
-    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True)(function))
+    _unregistered.append(function)
+    return function
 
 
 def kernel(function: Function) -> Function:
@@ -28,6 +27,8 @@ def kernel(function: Function) -> Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
+        import numba
+
         return _compiled(function, tuple(map(numba.typeof, arguments)))(*arguments)
 
     return cast(Function, call)
@@ -40,14 +41,22 @@ def _compiled(function: Callable[..., Any], types: tuple[Any, ...]) -> Any:
     numba numbers its cache's files without a lock, so two jobs can take each other's code. Here,
     whatever decides the code names the folder, and so jobs that meet there write the same thing.
     """
+    import numba
+    from llvmlite import binding
+    from numba.core.compiler_lock import global_compiler_lock
+
     cpu = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    source = Path(inspect.getfile(function)).read_bytes()
-    key = hashlib.sha256(source + repr((numba.__version__, cpu, types)).encode()).hexdigest()[:16]
-    home = _CHOSEN_FOLDER or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    numba.config.CACHE_DIR = os.path.join(home, "shardmill", key)
-    try:
-        return numba.njit(types, nogil=True, cache=True)(function)
-    except (RuntimeError, OSError):  # no folder can be written, or the disk is full
-        return numba.njit(types, nogil=True)(function)
-    finally:
-        numba.config.CACHE_DIR = _CHOSEN_FOLDER
+    sources = map(Path.read_bytes, sorted(Path(inspect.getfile(function)).parent.glob("*.py")))
+    key = hashlib.sha256(repr((numba.__version__, cpu, types)).encode() + b"".join(sources))
+    with global_compiler_lock:  # the folder is a setting of the whole process
+        while _unregistered:
+            numba.extending.register_jitable(_nrt=False)(_unregistered.pop())
+        chosen = numba.config.CACHE_DIR  # NUMBA_CACHE_DIR
+        home = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        numba.config.CACHE_DIR = os.path.join(home, "shardmill", key.hexdigest()[:16])
+        try:
+            return numba.njit(types, nogil=True, cache=True)(function)
+        except (RuntimeError, OSError):  # no folder can be written, or the disk is full
+            return numba.njit(types, nogil=True)(function)
+        finally:
+            numba.config.CACHE_DIR = chosen

@@ -1,7 +1,8 @@
 """Text and figures on their way to a terminal or a page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 # Control characters but tab and newline, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -54,3 +55,12 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str
         ).rstrip()
         for row in cells
     )
+
+
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a text, or of a nest of lists and objects, with each text and key changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {with_texts(key, change): with_texts(own, change) for key, own in value.items()}
+    return [with_texts(own, change) for own in value] if isinstance(value, list | tuple) else value

@@ -11,6 +11,7 @@ from shardmill.fetch.recorded import LISTINGS, Record
 from shardmill.jobs.claims import Claims, find_claims, remove_empty_folders, remove_files
 from shardmill.jobs.receipt import find_receipt
 from shardmill.paths import MANIFEST, MANIFEST_JOB, STATE, TOKENS_MANIFEST
+from shardmill.stages.tokens.models import MODELS, remote_models
 from shardmill.stages.tokens.vanished import has_results, leftovers
 
 
@@ -34,7 +35,7 @@ def main(arguments: list[str]) -> None:
         raise ShardmillError(f"no source `{name}`; the sources are {', '.join(config.sources)}.")
     if options.listings is not None:
         _forget_listings(
-            options.listings or [*config.sources, *(f"_{n}" for n in config.decontaminate)]
+            options.listings or [*config.sources, *(f"_{n}" for n in config.decontaminate), MODELS]
         )
         return
     unwanted, spared = _unwanted(config, options.delete or [])
@@ -77,8 +78,12 @@ def _unwanted(config: Config, named: list[str]) -> tuple[list[Claims], set[str]]
     for claims in find_claims():
         section, name = claims.entry.split("/")
         if section == "build":
-            uses = {"tokenizer": config.sources, "benchmarks": config.decontaminate}
-            uses["curation"] = config.decontaminate or (config.sources if config.dedup else {})
+            uses = {
+                "tokenizer": config.sources and config.tokenizer,
+                "benchmarks": config.decontaminate,
+                "curation": config.drops_rows(),
+                "models": remote_models(config),
+            }
             is_asked_for = bool(uses.get(name, True))
         else:
             is_asked_for = name in getattr(config, section)
@@ -89,7 +94,10 @@ def _unwanted(config: Config, named: list[str]) -> tuple[list[Claims], set[str]]
         downloads = {file.download for shard in shards for file in shard.files}
         unlisted = {own.claims: own.gone for own in leftovers(name, shards)}
         for claims in find_claims(f"sources/{name}"):
-            is_idle = {"tokenize": not source.tokenize, "download": claims.job_id not in downloads}
+            is_idle = {
+                "tokenize": not config.is_tokenized(name),
+                "download": claims.job_id not in downloads,
+            }
             if claims not in unlisted and not is_idle.get(claims.job_id.partition("/")[0]):
                 continue
             can_be_rebuilt = all(map(os.path.exists, unlisted.get(claims, ())))

@@ -48,10 +48,15 @@ def main(arguments: list[str]) -> None:
 
 
 def _sample_text(sample: dict[str, Any]) -> str:
+    title = "Sample {sample} of {samples:,} in {name} ({split})".format_map(sample)
+    if "ids" not in sample:
+        (own,) = sample["documents"]
+        return (
+            f"{title}\n{sample['file']}, row {sample['row']}\n\n"
+            f"{own['file']}, row {own['row']} ({_source(own)})\n{quoted(sample['text'])}"
+        )
     blocks = [
-        f"Sample {sample['sample']} of {sample['samples']:,} in {sample['name']} "
-        f"({sample['split']}): {len(sample['ids']):,} tokens\n"
-        f"{sample['file']}, from token {sample['token']}"
+        f"{title}: {len(sample['ids']):,} tokens\n{sample['file']}, from token {sample['token']}"
     ]
     for document in sample["documents"]:
         (start, stop), length = document["tokens"], document["document_tokens"]

@@ -45,7 +45,7 @@ def _paragraphs(facts: Facts, forecast: Forecast) -> Iterator[str]:
 def _row(entry: str, own: Facts) -> list[str]:
     about = "" if own.get("exact") else "~"  # an estimate
     units = {"documents": "", "dropped": "", "text_bytes": "B", "tokens": "", "disk_bytes": "B"}
-    absent = "" if "tokens" in own else "?"
+    absent = "" if "disk_bytes" in own else "?"
     cells = [about + short(own[key], unit) if key in own else absent for key, unit in units.items()]
     return [
         entry,

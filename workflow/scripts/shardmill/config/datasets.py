@@ -62,7 +62,12 @@ class DatasetConfig(Section):
             takers = [name for name, other in FORMATS.items() if key in other.keys]
             if takers and self.format not in takers and getattr(self, key) is not None:
                 raise ValueError(f"`{key}` is for {' and '.join(takers)}, not for {self.format}")
-        if FORMATS[self.format].packed:
+        if FORMATS[self.format].is_text:
+            if self.min_tokens or self.max_tokens:
+                raise ValueError(
+                    f"{self.format} counts no tokens. Give the source a `length` filter"
+                )
+        elif FORMATS[self.format].packed:
             self._complete_blocks()
         else:
             self._complete_files()

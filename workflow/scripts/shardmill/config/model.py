@@ -12,6 +12,7 @@ from shardmill.config.exports import ExportConfig
 from shardmill.config.mixes import MixConfig
 from shardmill.config.sources import SourceConfig
 from shardmill.config.tokenizer import TokenizerConfig, ValidationConfig
+from shardmill.formats.catalog import FORMATS
 
 
 class Config(Section):
@@ -52,9 +53,29 @@ class Config(Section):
                 )
         for name in self.mixes.keys() & self.sources.keys():
             raise ValueError(f"`{name}` names both a source and a mix. Rename one.")
-        if self.sources and self.tokenizer is None:
-            raise ValueError("`sources` need a `tokenizer`, such as {name: openai-community/gpt2}")
+        for name in (name for name, own in self.decontaminate.items() if own.filters):
+            raise ValueError(f"decontaminate.{name}: `filters` are for sources")
+        only_text = {FORMATS[own.format].is_text for own in self.datasets.values()} == {True}
+        if self.sources and self.tokenizer is None and (self.mixes or not only_text):
+            raise ValueError(
+                "`sources` need a `tokenizer`, such as {name: openai-community/gpt2}, unless there "
+                "is no mix and each dataset is of the format jsonl or parquet"
+            )
         return self
+
+    def is_tokenized(self, source: str) -> bool:
+        return self.tokenizer is not None and self.sources[source].tokenize
+
+    def drops_rows(self) -> bool:
+        return bool(
+            self.dedup or self.decontaminate or any(s.filters for s in self.sources.values())
+        )
+
+    def written_as_text(self) -> set[str]:
+        """The sources and mixes that a dataset of text takes."""
+        usual = [name for name, source in self.sources.items() if source.tokenize]
+        texts = (own for own in self.datasets.values() if FORMATS[own.format].is_text)
+        return {name for dataset in texts for name in dataset.from_ or usual}
 
 
 def schema_text() -> str:

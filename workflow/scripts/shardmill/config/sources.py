@@ -6,8 +6,10 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from shardmill.config.base import Section, Strings, Text, as_list
+from shardmill.config.filters import FilterConfig
 from shardmill.corpus.filetypes import ARCHIVES, FORMATS, USUAL_NAMES
 from shardmill.corpus.template import parse_template
+from shardmill.corpus.user_code import require_reference
 from shardmill.urls import has_credentials, redact
 from shardmill.wildcards import require_plain_choices
 
@@ -75,6 +77,8 @@ class SourceConfig(Section):
     """The character between the cells of a table, if its extension and header do not tell."""
     quotes: bool = True
     """Whether a table's cells may be quoted. With false, a quotation mark is always text."""
+    filters: list[FilterConfig] = []
+    """Rules that drop or edit rows, in order. A bare name takes the published thresholds."""
     tokenize: bool = True
     """Whether to write token shards for the whole source."""
 
@@ -112,10 +116,17 @@ class SourceConfig(Section):
     @field_validator("transform", "reader")
     @classmethod
     def _names_a_function(cls, value: str | None) -> str | None:
-        path, _, function = (value or "").rpartition(":")
-        if value and not (path and function.isidentifier()):
-            raise ValueError(f"write `{value}` as a file and a function, like rows.py:as_text")
+        if value:
+            require_reference(value)
         return value
+
+    @field_validator("filters", mode="before", json_schema_input_type=list[FilterConfig | str])
+    @classmethod
+    def _in_order(cls, value: Any) -> Any:
+        """Also as keys of a mapping, and with lists within the list, as YAML's aliases give."""
+        if isinstance(value, dict):
+            return [{name: keys} for name, keys in value.items()]
+        return [own for item in as_list(value or []) for own in as_list(item)]
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
@@ -127,6 +138,8 @@ class SourceConfig(Section):
             raise ValueError(f"give `{ways[0]}` or `{ways[1]}`, not both")
         if not (self.messages or self.transform or (self.tools and self.system)):
             raise ValueError("`tools` and `system` go with `messages` or a `transform`")
+        if self.messages and any(own.as_filter()[0] == "c4" for own in self.filters):
+            raise ValueError("the filter `c4` removes lines, which would break a chat")
         if self.per_line and isinstance(self.separator, str):
             raise ValueError("give `per_line` or `separator`, not both")
         cuts = ("format", "members", "rows", "separator")

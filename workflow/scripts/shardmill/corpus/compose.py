@@ -1,5 +1,7 @@
-"""From whole rows to text, by a source's `template`, `messages` or `transform`."""
+"""From whole rows to text, by a source's `text`, `template`, `messages` or `transform`."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -10,7 +12,7 @@ from shardmill.corpus.shard import FileRange
 from shardmill.corpus.template import Field, parse_template
 from shardmill.corpus.user_code import failure, load_function
 from shardmill.errors import ShardmillError
-from shardmill.tokenizer.chat import ChatError
+from shardmill.tokenizer.chat import Chat, ChatError
 
 if TYPE_CHECKING:
     from shardmill.tokenizer.chat_template import ChatTemplate
@@ -23,8 +25,9 @@ _FATAL = (OSError, MemoryError, ImportError)
 class Composer:
     """One serves all the files of a shard."""
 
-    def __init__(self, source: FileRange) -> None:
-        self._source = source
+    def __init__(self, source: FileRange, mask: Callable[[Any], Any] | None = None) -> None:
+        """`mask` edits a chat's messages and tools before they are rendered."""
+        self._source, self._mask = source, mask
         if source.template:
             self._layout, self._fields = parse_template(source.template)
             self._text_of = self._fill
@@ -32,12 +35,16 @@ class Composer:
             self._function = load_function(source.transform)
             self._text_of = self._transform
         else:
-            self._text_of = self._messages
+            self._text_of = self._messages if source.messages else self._field
 
     def texts_of(self, rows: Rows, file_format: str, absent: AbsentFields) -> Rows:
         self._padded, self._absent = file_format in ("parquet", "arrow"), absent
         if self._source.template and rows.checked and (texts := self._fill_all(rows.values)):
             return rows._replace(values=texts)
+        if rows.checked and not self._source.is_composed:
+            with suppress(KeyError, TypeError):
+                texts = list(map(itemgetter(self._source.field), rows.values))
+                return rows._replace(values=texts, checked=set(map(type, texts)) == {str})
         return rows._replace(values=list(map(self._one, rows.values)), checked=False)
 
     def _one(self, row: Any) -> Any:
@@ -48,6 +55,9 @@ class Composer:
         if self._source.transform:
             return self._transform(row)
         return Bad(f"the row is {describe(row)}, not an object with fields")
+
+    def _field(self, row: dict[str, Any]) -> Any:
+        return pick(row, self._source.field)
 
     def _fill_all(self, rows: list[Any]) -> list[str] | None:
         """The usual batch, in which each field is there and is a string or a whole number."""
@@ -117,6 +127,10 @@ class Composer:
             return Bad(str(error))
         if not messages:
             return None
+        if self._mask:
+            messages, tools = self._mask([messages, tools])
+        if not self._source.tokenizer:
+            return Chat.untemplated(messages)
         template = self._chat_template
         try:
             return template.render(messages, tools)

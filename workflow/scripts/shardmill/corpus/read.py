@@ -30,6 +30,7 @@ class Texts(NamedTuple):
     texts: list[str]  # one per row; empty for a dropped row
     dropped: dict[int, str]  # the reason, by index in `texts`
     member: str  # of an archive, the one that holds them
+    fields: list[dict[str, Any]]  # of each row, if any are `carried`
 
 
 def skip(bad_row: dict[str, Any]) -> None:
@@ -63,10 +64,12 @@ class FileReader:
 
     def texts(self, composer: Composer | None) -> Iterator[Texts]:
         for rows in self.file_rows():
+            carried = rows.values if self.source.carried else ()
+            fields = [row if isinstance(row, dict) else {} for row in carried]
             if composer:
                 rows = composer.texts_of(rows, (rows.member or self.source).format, self._absent)
             member = rows.member.path if rows.member else ""
-            batch = Texts(self.source.start + self.rows, rows.values, {}, member)
+            batch = Texts(self.source.start + self.rows, rows.values, {}, member, fields)
             if not (rows.checked and all(rows.values)):
                 self._check(batch, rows)
             if batch.texts:

@@ -7,6 +7,8 @@ import msgspec
 from shardmill.corpus.template import parse_template
 from shardmill.paths import TOKENIZER
 
+ALL_FIELDS = ("*",)
+
 
 class Remote(msgspec.Struct, frozen=True):
     """It holds no commit, so a file that a new commit leaves alone is not built again."""
@@ -46,6 +48,10 @@ class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     # Whether the fields of these names belong to the chat beside them.
     tools: bool = True
     system: bool = True
+    # Set only while it is read: further fields that go along with each text, or ALL_FIELDS.
+    carried: tuple[str, ...] = ()
+    # Set only in `other_readings`: that source's filters that edit text, as JSON.
+    edits: str = ""
 
     @property
     def origin(self) -> str:
@@ -67,22 +73,33 @@ class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
         return bool(self.messages or self.transform)
 
     @property
+    def is_composed(self) -> bool:
+        return bool(self.template or self.may_hold_chats)
+
+    @property
     def whole_rows(self) -> bool:
         """Whether readers give each row as a dict, instead of the value of `field`."""
-        return bool(self.template or self.may_hold_chats)
+        return self.is_composed or bool(self.carried)
+
+    @property
+    def takes_all_fields(self) -> bool:
+        return bool(self.transform) or ALL_FIELDS[0] in self.carried
 
     def stored_bytes(self) -> int | None:
         return self.remote.size if self.remote else os.path.getsize(self.path)
 
-    def fields(self) -> list[str] | None:
-        """The fields that are read, or None for all."""
+    def fields(self) -> list[str]:
+        """The fields that a file must have."""
         if self.template:
             return list(dict.fromkeys(f.name for f in parse_template(self.template).fields))
-        return None if self.transform else [self.messages or self.field]
+        return [] if self.transform else [self.messages or self.field]
 
     def optional_fields(self) -> list[str]:
         """The fields that are read too, if the file has them."""
-        return [name for name in ("tools", "system") if self.may_hold_chats and getattr(self, name)]
+        of_chats = (
+            own for own in ("tools", "system") if self.may_hold_chats and getattr(self, own)
+        )
+        return [*of_chats, *self.carried]
 
 
 class Shard(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):

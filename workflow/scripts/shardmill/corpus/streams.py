@@ -115,10 +115,7 @@ def _decompressor(steps: Iterator[bytes], compression: str) -> Any:
 
         return igzip.open(BlockReader(steps))
     if compression == "zstd":
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
+        zstd = zstd_module()
 
         options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
         start = partial(zstd.ZstdDecompressor, options=options)
@@ -149,3 +146,11 @@ def _every_stream(
             data = stream.unused_data
     if not stream.eof:
         raise EOFError("it ends inside a stream")
+
+
+def zstd_module() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd

@@ -27,6 +27,12 @@ def file_of(reference: str) -> str:
     return os.path.expanduser(reference.rpartition(":")[0])
 
 
+def require_reference(reference: str) -> None:
+    path, _, function = reference.rpartition(":")
+    if not (path and function.isidentifier()):
+        raise ValueError(f"write `{reference}` as a file and a function, like rows.py:as_text")
+
+
 def compile_checked(reference: str) -> CodeType:
     """Runs nothing. It reads the source each time: cached bytecode can miss a quick edit."""
     path, name = file_of(reference), reference.rpartition(":")[2]

@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from shardmill.corpus.filters import Filter
 from shardmill.corpus.shard import FileRange, Shard
 
 SPLITS = ("train", "val")
 TRAIN, VAL, DROPPED = 0, 1, 2  # and each further reason has the next number
 DUPLICATES = ("exact_duplicate", "near_duplicate")
-# By the byte that stands for each in a file of `ShardSpec.curated`.
+# By the byte that stands for each in a file of `ShardSpec.curated`. The verdicts of the shard's
+# scan follow.
 CURATED = ("", *DUPLICATES, "contaminated")
 BLOCK_RECORDS = 1 << 20
 
@@ -46,10 +48,13 @@ class ShardSpec(msgspec.Struct, omit_defaults=True):
     # How other sources read the same files. A row that one holds out is trained on by none.
     other_readings: list[FileRange] = []
     curated: list[str] = []  # files with a byte for each row, which drop those where it is not 0
+    filters: list[Filter] = []
+    screened: str = ""  # the scan that has run all filters, so that only the edits are left
 
     @property
     def runs_user_code(self) -> bool:
-        return any(f.reader or f.transform for f in (*self.shard.files, *self.other_readings))
+        files = (*self.shard.files, *self.other_readings)
+        return any(f.reader or f.transform for f in files) or "python" in dict(self.filters)
 
 
 def text_hashes(texts: list[str]) -> NDArray[np.uint64]:

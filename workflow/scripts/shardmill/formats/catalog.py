@@ -5,6 +5,8 @@ A format is the module `shardmill.formats.<name>`. A packed one, whose samples a
 large files, has `write_file`. Either has `index` if its loader needs a list of the files.
 For `shardmill verify`, each has `read_ids`, which raises ValueError for a file that its loader
 would misread, and `listed_files` beside `index`.
+
+A format of text has `EXTENSION`, a `Writer` of rows and `read_texts` instead.
 """
 
 from importlib import import_module
@@ -21,6 +23,7 @@ class Format(NamedTuple):
     most_tokens_per_file: int = 2**62
     # Each file holds whole documents of one source, and the loader blends the files by weight.
     blended: bool = False
+    is_text: bool = False
 
     @property
     def packed(self) -> bool:
@@ -33,6 +36,8 @@ FORMATS = {
     "megatron": Format(("tokens_per_file", "weights"), tokens_per_file=10**10, blended=True),
     # llm.c and modded-nanogpt fail past 2 GiB, and the last file may be nearly twice as long.
     "llmc": Format(("tokens_per_file",), tokens_per_file=10**8, most_tokens_per_file=5 * 10**8),
+    "jsonl": Format((), "isal", is_text=True),
+    "parquet": Format((), "pyarrow", is_text=True),
 }
 
 

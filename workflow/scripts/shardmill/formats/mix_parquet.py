@@ -37,7 +37,7 @@ class Writer:
             self._names.append(_strings(b"".join(names), [*map(len, names)]).cast(pa.string()))
 
     def add(
-        self, texts: bytes, sizes: NDArray[Any], labels: NDArray[Any], num_tokens: NDArray[Any]
+        self, texts: bytes, sizes: list[int], labels: NDArray[Any], num_tokens: NDArray[Any]
     ) -> None:
         """Write a row group. `texts` holds the rows' UTF-8 end to end, and `sizes` their bytes."""
         source, subset = (names.take(_integers(labels)) for names in self._names)

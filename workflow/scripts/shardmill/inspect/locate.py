@@ -37,6 +37,11 @@ class Tracer:
                 f"no sample {number}."
             )
         sample = samples.sample(number)
+        facts = {"name": entry, "split": split, "sample": number, "samples": count}
+        if sample.text:
+            (row,) = sample.pieces[0].shard.rows_of([sample.pieces[0].document])
+            place = {"file": sample.file, "row": sample.pieces[0].document}
+            return facts | place | {"documents": [_described(row)], "text": sample.text}
         try:
             tokenizer = Tokenizer.from_file(f"{TOKENIZER}/{PUBLISHED}")
         except Exception:  # `tokenizers` raises plain Exceptions
@@ -58,10 +63,7 @@ class Tracer:
                 )
                 ids += own
         return {
-            "name": entry,
-            "split": split,
-            "sample": number,
-            "samples": count,
+            **facts,
             "file": sample.file,
             "token": sample.token,
             "documents": documents,

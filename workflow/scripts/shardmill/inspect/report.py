@@ -7,6 +7,7 @@ import jinja2
 
 from shardmill.jobs.built import Built
 from shardmill.printable import printable, short
+from shardmill.stages.tokens.funnel import funnels
 from shardmill.stages.tokens.profile import source_profiles
 
 
@@ -26,5 +27,5 @@ def render(manifest: dict[str, Any], built: Built) -> str:
         "dedup": {},
         "decontaminate": {},
     } | manifest
-    page = environment.get_template("report.html").render(sections, profiles=source_profiles(built))
-    return printable(page)
+    sections |= {"profiles": source_profiles(built), "funnels": funnels(built, manifest)}
+    return printable(environment.get_template("report.html").render(sections))

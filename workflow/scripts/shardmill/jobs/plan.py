@@ -24,6 +24,7 @@ class Plan:
         self.by_entry: dict[str, list[Job]] = defaultdict(list)
         # By source or mix, then by split.
         self.token_shards: dict[str, dict[str, list[TokenShard]]] = {}
+        self.judging: dict[str, list[Job]] = {}  # by source, the jobs that give rows their verdicts
 
     def add(self, job: Job) -> str:
         """Add a job after the jobs it needs. A final job comes to need all of its entry."""

@@ -21,10 +21,13 @@ class Size(msgspec.Struct):
     # On one core of this machine.
     read_seconds: float = 0
     encode_seconds: float = 0
+    filtered: dict[str, float] = {}  # of the dropped rows, by reason
 
     def add(self, other: "Size", times: float = 1) -> None:
-        for name in self.__struct_fields__:
+        for name in self.__struct_fields__[:-1]:
             setattr(self, name, getattr(self, name) + times * getattr(other, name))
+        for reason, rows in other.filtered.items():
+            self.filtered[reason] = self.filtered.get(reason, 0) + times * rows
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """A rendered chat: text to everything but the encoder."""
 
-from typing import Any
+from typing import Any, Self
+
+from shardmill.printable import without_surrogates
 
 Message = dict[str, Any]
 REASONING = ("reasoning_content", "thinking", "reasoning")  # templates differ in the name
@@ -18,3 +20,12 @@ class Chat(str):
     messages: list[Message]
     repaired = False  # U+FFFD took the place of a lone surrogate
     own_length = 0  # its ids without our BOS and EOS; the encoder sets it
+
+    @classmethod
+    def untemplated(cls, messages: list[Message]) -> Self:
+        """For a build with no tokenizer."""
+        turns = (f"{own['role']}: {own['content']}{own.get('tool_calls', '')}" for own in messages)
+        text, repaired = without_surrogates("\n\n".join(turns))
+        chat = cls(text)
+        chat.messages, chat.repaired = messages, repaired
+        return chat

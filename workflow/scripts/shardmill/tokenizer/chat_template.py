@@ -13,7 +13,7 @@ import msgspec
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from shardmill.errors import ShardmillError
-from shardmill.printable import without_surrogates
+from shardmill.printable import with_texts, without_surrogates
 from shardmill.tokenizer.chat import Chat, ChatError, Message
 from shardmill.tokenizer.chat_check import choose_form, in_form, outline, require_texts
 from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, Frozen, load_frozen
@@ -63,7 +63,7 @@ class ChatTemplate:
         form, fault = self._form_for(outline(messages), len(tools))
         given = in_form(messages, form)
         if self._guarding:
-            given, tools = self._hide(given), tools and self._hide(tools)
+            given, tools = with_texts([given, tools], self._hide)
         text = self._render(given, tools)
         if fault:
             raise ChatError(f"the chat template {fault}")
@@ -82,15 +82,9 @@ class ChatTemplate:
         template = self._templates["tool_use" if tools else "default"]
         return template.render(self._variables, messages=messages, tools=tools or None)
 
-    def _hide(self, value: Any) -> Any:
+    def _hide(self, text: str) -> str:
         """With each special token spelled in digits, so that it is told from the template's."""
-        if isinstance(value, str):
-            return (
-                self._special.sub(self._in_digits, value) if self._special.search(value) else value
-            )
-        if isinstance(value, dict):
-            return {self._hide(key): self._hide(inner) for key, inner in value.items()}
-        return list(map(self._hide, value)) if isinstance(value, list | tuple) else value
+        return self._special.sub(self._in_digits, text)
 
     def _in_digits(self, token: re.Match[str]) -> str:
         return "".join(f"{self._mark}{ord(character):07d}" for character in token[0])

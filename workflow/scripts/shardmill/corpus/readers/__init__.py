@@ -93,7 +93,7 @@ def missing_field(field: str, present: list[str]) -> str:
 def value_of(row: Any, source: FileRange) -> Any:
     """What a reader gives for a row that may be a bare document."""
     if isinstance(row, str | bytes):
-        return {"text": row} if source.whole_rows else row
+        return {"text" if source.is_composed else source.field: row} if source.whole_rows else row
     return row if source.whole_rows or isinstance(row, Bad | None) else pick(row, source.field)
 
 

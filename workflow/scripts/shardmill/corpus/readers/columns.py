@@ -34,8 +34,8 @@ def read_batches(
 
 
 def columns_of(schema: pa.Schema, source: FileRange) -> list[str]:
-    fields = source.fields() or schema.names
-    fields = fields + [name for name in source.optional_fields() if name in schema.names]
+    wanted = {own for name in source.optional_fields() for own in (name, name.partition(".")[0])}
+    fields = source.fields() + [n for n in schema.names if source.takes_all_fields or n in wanted]
     return list(dict.fromkeys(_column_path(schema, field, source)[0] for field in fields))
 
 

@@ -80,9 +80,7 @@ class _Table:
         bare = re.sub(r'"[^"]*"', '""', _decode(first_line))
         if declared and not self._source.delimiter:
             self._delimiter = declared[1].decode()
-        elif not self._source.delimiter and _decode(first_line) not in (
-            self._source.fields() or ()
-        ):
+        elif not self._source.delimiter and _decode(first_line) not in self._source.fields():
             found = (d for d in self._delimiter + _USUAL_DELIMITERS if d in bare)
             self._delimiter = next(found, self._delimiter)
         later_names = bare.rstrip(self._delimiter).split(self._delimiter)[1:]
@@ -95,8 +93,11 @@ class _Table:
     def _choose_columns(self) -> None:
         titles = {cell.strip().lower() for cell in self._header}
         if names := self._source.fields():
-            names += [name for name in self._source.optional_fields() if name in titles]
-        for name in names or filter(None, self._header):
+            names += [name for name in self._source.optional_fields() if name.lower() in titles]
+        if self._source.takes_all_fields:
+            taken = {name.strip().lower() for name in names}
+            names += [cell for cell in self._header if cell and cell.strip().lower() not in taken]
+        for name in names:
             loose = name.strip().lower()
             columns = [n for n, cell in enumerate(self._header) if cell == name] or [
                 n for n, cell in enumerate(self._header) if cell.strip().lower() == loose

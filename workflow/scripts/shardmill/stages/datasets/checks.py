@@ -13,12 +13,14 @@ from shardmill.formats.catalog import FORMATS, format_module
 from shardmill.jobs.audit import Audit
 from shardmill.stages.datasets.kept import read_span
 from shardmill.stages.datasets.layout import Layout, layouts
+from shardmill.stages.datasets.text import checks as text
 from shardmill.stages.tokens.checks import TokenChecks, token_checks
 from shardmill.stages.tokens.structure import check_shard
 
 
 def check(audit: Audit) -> None:
-    if not (checks := token_checks(audit)):
+    text.check(audit, checks := token_checks(audit))
+    if not checks:
         return
     for layout in (own for splits in layouts(audit.built).values() for own in splits.values()):
         module, names = format_module(layout.dataset.format), [file.name for file in layout.files]

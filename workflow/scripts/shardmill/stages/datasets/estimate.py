@@ -4,6 +4,8 @@ from shardmill.formats.catalog import FORMATS
 from shardmill.stages.datasets.plan import sources_of
 from shardmill.stages.forecast import Facts, Forecast
 
+PACKED_TEXT_SHARE = 0.4
+
 
 def estimate(forecast: Forecast) -> Facts:
     datasets: Facts = {}
@@ -13,6 +15,11 @@ def estimate(forecast: Forecast) -> Facts:
         if forecast.sizes.keys() >= set(sources):
             sizes = [forecast.sizes[source] for source in sources]
             tokens = sum(size.tokens for size in sizes)
+            if FORMATS[settings.format].is_text:  # without the other fields
+                disk = PACKED_TEXT_SHARE * sum(size.text_bytes for size in sizes)
+                forecast.seconds += sum(size.read_seconds for size in sizes)
+                datasets[name]["disk_bytes"] = forecast.written(disk)
+                continue
             disk = (
                 4 * tokens if FORMATS[settings.format].packed else sum(map(forecast.stored, sizes))
             )

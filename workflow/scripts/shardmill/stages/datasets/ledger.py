@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from shardmill.errors import ShardmillError
-from shardmill.formats.catalog import format_module
+from shardmill.formats.catalog import FORMATS, format_module
 from shardmill.formats.dataset_files import Listing
 from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.job import digest
@@ -13,6 +13,7 @@ from shardmill.jobs.run import Run
 from shardmill.printable import format_table
 from shardmill.stages.datasets.layout import Layout, layouts, layouts_of
 from shardmill.stages.datasets.spec import IndexSpec, span_tokens
+from shardmill.stages.datasets.text import ledger as text
 
 Ledger = dict[str, Any]
 
@@ -38,7 +39,7 @@ def ledgers(built: Built) -> Ledger:
     for name, splits in layouts(built).items():
         spec, counts = splits["train"].spec, {key: _ledger(own) for key, own in splits.items()}
         datasets[name] = {"format": spec.dataset.format, "from": spec.sources, **counts}
-    return {"datasets": datasets}
+    return {"datasets": datasets | text.ledgers(built)}
 
 
 def _ledger(layout: Layout) -> Ledger:
@@ -106,6 +107,9 @@ def _cause_of_empty(block: int | None, ledger: Ledger) -> str:
 
 def summary(manifest: Ledger) -> Iterator[str]:
     for name, ledger in manifest["datasets"].items():
+        if FORMATS[ledger["format"]].is_text:
+            yield text.summary(name, ledger)
+            continue
         block = manifest["config"]["datasets"][name]["context_length"]
         splits = {key: own for key, own in ledger.items() if isinstance(own, dict)}
         header = [f"{name} ({ledger['format']})", "files", "documents", "dropped", "tokens"]

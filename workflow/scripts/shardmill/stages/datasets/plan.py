@@ -14,6 +14,7 @@ from shardmill.formats.catalog import FORMATS
 from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan
 from shardmill.stages.datasets.spec import Dataset, IndexSpec, Input, JoinSpec, ShardsSpec
+from shardmill.stages.datasets.text.plan import add_text_jobs
 from shardmill.stages.tokens.plan import COPY_BYTES_PER_MINUTE
 
 TEXT_BYTES_PER_JOIN = 512 << 20
@@ -24,6 +25,9 @@ _STEP_MODULES = {"pack": "pack", "pack_tails": "pack", "cut_files": "join", "joi
 def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     for name, settings in config.datasets.items():
         sources = sources_of(name, settings, config)
+        if FORMATS[settings.format].is_text:
+            add_text_jobs(plan, name, settings.format, sources)
+            continue
         values = settings.model_dump() | {"name": name}
         jobs = _DatasetJobs(plan, msgspec.convert(values, Dataset), sources)
         if FORMATS[settings.format].packed:
@@ -56,7 +60,7 @@ def sources_of(name: str, settings: DatasetConfig, config: Config) -> list[str]:
             raise ShardmillError(
                 f"datasets.{name}.from: `{source}` is neither a source nor a mix. {choices}"
             )
-        elif source not in tokenized:
+        elif source not in tokenized and not FORMATS[settings.format].is_text:
             raise ShardmillError(
                 f"datasets.{name}.from: `{source}` has `tokenize: false`, so it has no tokens. "
                 "Remove that setting, or name a mix of it."

@@ -9,6 +9,7 @@ from shardmill.formats.token_shard import read_index
 from shardmill.jobs.built import Built
 from shardmill.stages.datasets.kept import Integers, is_kept
 from shardmill.stages.datasets.layout import Layout, layouts
+from shardmill.stages.datasets.text import samples as text
 from shardmill.stages.mixes import samples as mixes
 from shardmill.stages.tokens import samples as sources
 from shardmill.stages.tokens.samples import Piece, Sample, Samples, Stored
@@ -19,7 +20,7 @@ def samples(built: Built, length: int) -> dict[str, dict[str, Samples]]:
     stored = {
         s.prefix: s for own in inputs.values() for split in own.values() for s in split.shards
     }
-    return {
+    return text.samples(built) | {
         f"datasets/{name}": {
             key: DatasetSamples(own, stored, length) for key, own in splits.items()
         }

@@ -10,61 +10,55 @@ from numpy.typing import NDArray
 
 from shardmill.corpus.verdicts import SPLITS
 from shardmill.errors import ShardmillError
+from shardmill.formats.jsonl import line_of
 from shardmill.formats.token_shard import read_index
-from shardmill.jobs.receipt import load_receipt
 from shardmill.overlap import ahead
 from shardmill.stages.mixes.picks import Picks
 from shardmill.stages.mixes.runs import ENTRY, WINDOW_BYTES, Records
-from shardmill.stages.mixes.spec import Member
-from shardmill.stages.tokens.judged import Judged
-from shardmill.stages.tokens.reading import read_shard
+from shardmill.stages.mixes.spec import Member, ScatterSpec
+from shardmill.stages.tokens.rereading import TextRow, rows_again
 from shardmill.tokenizer.encoder import Encoder
 
 _BLOCK_ROWS = 1 << 15
 Array = NDArray[Any]
-# Picks, their texts (None if not read), and each one's framed ids as bytes.
-Extract = tuple[Array, list[str] | None, list[bytes]]
+# Picks, their rows (None if not read), and each one's framed ids as bytes.
+Extract = tuple[Array, list[TextRow] | None, list[bytes]]
 
 
 def extract(
-    member: Member, picks: Picks, with_text: bool, encoder: Encoder, threads: int
+    member: Member, picks: Picks, spec: ScatterSpec, encoder: Encoder, threads: int
 ) -> Iterator[Records]:
     if not picks:
         return
-    blocks = _text_blocks if with_text or not member.tokenized else _row_blocks
-    chosen = _choose(blocks(member, threads), picks)
+    with_text, blocks = spec.with_text or spec.with_fields, _row_blocks(member)
+    if with_text or not member.tokenized:
+        again = rows_again(member.job, threads, spec.with_fields, with_source=True)
+        blocks = ((block, rows) for block, _, rows in again)
+    chosen = _choose(blocks, picks)
     chosen = ahead(chosen) if threads > 1 else chosen
     found = _stored(member, chosen) if member.tokenized else _encoded(member, chosen, encoder)
     width = np.dtype(encoder.frozen.dtype).itemsize
-    for some, texts, bodies in found:
+    for some, rows, bodies in found:
         entries = np.zeros(len(some), ENTRY)
         entries["position"], entries["row"] = some["position"], some["row"]
         entries["label"] = member.label
         entries["token_bytes"] = list(map(len, bodies))
-        if with_text and texts:
+        if with_text and rows:
+            texts = [row["text"] for row in rows]
             entries["own_length"] = encoder.own_lengths(texts, entries["token_bytes"] // width)
-            encoded = list(map(str.encode, texts))
+            encoded = list(map(line_of, rows) if spec.with_fields else map(str.encode, texts))
             entries["text_bytes"] = list(map(len, encoded))
             bodies = list(map(bytes.__add__, encoded, bodies))
         yield Records(entries, bodies)
 
 
-Block = tuple[range, list[str] | None]
-Chosen = tuple[range, Array, list[str] | None]
+Block = tuple[range, list[TextRow] | None]
+Chosen = tuple[range, Array, list[TextRow] | None]
 
 
-def _row_blocks(member: Member, _: int) -> Iterator[Block]:
+def _row_blocks(member: Member) -> Iterator[Block]:
     rows = range(os.path.getsize(member.verdicts))
     return ((rows[start : start + _BLOCK_ROWS], None) for start in rows[::_BLOCK_ROWS])
-
-
-def _text_blocks(member: Member, threads: int) -> Iterator[Block]:
-    shard = Judged(load_receipt(member.job))
-    for step in read_shard(shard.spec, threads, stored=member.verdicts):
-        if batch := step.batch:
-            yield range(batch.position, batch.position + len(batch.texts)), batch.texts
-    if step.stats["ranges"] != shard.stats["ranges"]:
-        raise ShardmillError(f"the input of {member.job} changed during the build. Run again.")
 
 
 def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
@@ -74,12 +68,13 @@ def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
 
 
 def _encoded(member: Member, chosen: Iterator[Chosen], encoder: Encoder) -> Iterator[Extract]:
-    for _, some, texts in chosen:
-        if texts:
+    for _, some, rows in chosen:
+        if rows:
+            texts = [row["text"] for row in rows]
             documents = encoder.encode_checked(texts, member.job.split("/")[1], member.job)
             ids = documents.ids.tobytes()
             edges = [0, *(np.cumsum(documents.lengths) * documents.ids.itemsize).tolist()]
-            yield some, texts, [ids[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+            yield some, rows, [ids[a:b] for a, b in zip(edges, edges[1:], strict=False)]
 
 
 def _stored(member: Member, chosen: Iterator[Chosen]) -> Iterator[Extract]:

@@ -5,7 +5,9 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
+from msgspec.json import decode
 
+from shardmill.corpus.streams import zstd_module
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.formats.token_shard import TokenShardWriter
@@ -15,6 +17,7 @@ from shardmill.stages.mixes.runs import merge
 from shardmill.stages.mixes.spec import (
     ORIGIN,
     GatherSpec,
+    lines_path,
     origins_path,
     parquet_path,
     part_name,
@@ -46,15 +49,23 @@ def gather(spec: GatherSpec, run: Run) -> dict[str, Any]:
             stack.callback(parquet.close)
             run.versions["pyarrow"] = mix_parquet.LIBRARY_VERSION
 
+        lines = spec.with_fields and stack.enter_context(
+            zstd_module().open(run.create(lines_path(name)), "wb", level=1)
+        )
         done = 0
         for entries, bodies in ahead(windows) if run.threads > 1 else windows:
             if not np.array_equal(entries["position"], positions[done : done + len(entries)]):
                 break
-            if parquet:
+            if parquet or lines:
                 cuts = entries["text_bytes"].tolist()
-                texts = b"".join([body[:cut] for body, cut in zip(bodies, cuts, strict=True)])
-                parquet.add(texts, entries["text_bytes"], entries["label"], entries["own_length"])
+                texts = [body[:cut] for body, cut in zip(bodies, cuts, strict=True)]
                 bodies = [body[cut:] for body, cut in zip(bodies, cuts, strict=True)]
+            if lines:
+                lines.write(b"".join(texts))
+            if parquet:
+                texts = [decode(line)["text"].encode() for line in texts] if lines else texts
+                sizes = list(map(len, texts))
+                parquet.add(b"".join(texts), sizes, entries["label"], entries["own_length"])
             ids = np.frombuffer(b"".join(bodies), dtype)
             tokens.add(Documents(ids, entries["token_bytes"].astype(np.int64) // ids.itemsize))
             origins.write(entries[["member", "row"]].astype(ORIGIN).data)

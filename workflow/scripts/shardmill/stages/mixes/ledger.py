@@ -11,7 +11,6 @@ from shardmill.printable import format_table
 from shardmill.stages.mixes.spec import MixSpec
 
 Ledger = dict[str, Any]
-_HUB_SPLITS = {"train": "train", "test": "test", "val": "validation"}
 
 
 def close_mix(spec: MixSpec, run: Run) -> dict[str, Any]:
@@ -96,15 +95,13 @@ def _table(mix: str, ledger: Ledger) -> str:
 
 
 def _card(mix: str, ledger: Ledger) -> str:
-    table = _table(mix, ledger)
-    files = "".join(
-        f"  - split: {_HUB_SPLITS[split]}\n    path: {split}/part-*.parquet\n"
-        for split, totals in ledger["splits"].items()
-        if totals["documents"]
-    )
-    return (
-        f"---\nconfigs:\n- config_name: default\n  data_files:\n{files}---\n\n# {mix}\n\n"
+    from shardmill.formats.dataset_card import card
+
+    splits = [split for split, totals in ledger["splits"].items() if totals["documents"]]
+    text = (
         "A shuffled mix of documents, built with Shardmill. The columns are `text`, `source`, "
         "`subset` and `num_tokens`, the length that the tokenizer gives the text by itself. The "
-        f"table counts tokens as written for training, with their EOS.\n\n```\n{table}\n```\n"
+        "table counts tokens as written for training, with their EOS.\n\n"
+        f"```\n{_table(mix, ledger)}\n```"
     )
+    return card(mix, {split: f"{split}/part-*.parquet" for split in splits}, text)

@@ -26,6 +26,7 @@ from shardmill.stages.tokens.plan import (
     TEXT_BYTES_PER_MINUTE,
     TEXT_BYTES_PER_THREAD,
 )
+from shardmill.stages.tokens.rereading import add_reading_needs
 from shardmill.stages.tokens.spec import DECIDES_IDS
 from shardmill.tokenizer.frozen import FREEZE_JOB
 
@@ -43,7 +44,8 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
 def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> None:
     name, members = selection.mix, selection.members
     mix, sizes = config.mixes[name], [plan.jobs[member.job].work for member in members]
-    with_text = bool(mix.parquet)
+    with_text, with_fields = bool(mix.parquet), name in config.written_as_text()
+    reads = with_text or with_fields
 
     def add(rule: str, key: str, title: str, step: str, spec: Any, **fields: Any) -> str:
         fields |= {"entry": f"mixes/{name}", "step": f"shardmill.stages.mixes.{step}"}
@@ -57,7 +59,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
         "slices:select_slices" if isinstance(selection, SliceSpec) else "budget:select_budget",
         selection,
         # All that the scatters need, since its result must change whenever one of theirs may.
-        needs=_needs_of(plan, members, with_text, ["ranges"] if has_test else []),
+        needs=_needs_of(plan, members, with_text, with_fields, ["ranges"] if has_test else []),
         is_scratch=True,
         mem_per_row=math.ceil(SELECT_BYTES_PER_ROW + 8 * max(mix.max_epochs - 1, 0)),
         minutes=10 + sum(sizes) // (20 * COPY_BYTES_PER_MINUTE),
@@ -71,12 +73,12 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             f"{name}/{number:03d}",
             f"Sort the rows that {name} takes from {len(group)} shard(s)",
             "scatter:scatter",
-            ScatterSpec(name, number, start, group, with_text),
-            needs={select: []} | _needs_of(plan, group, with_text, []),
-            parquet=[p for m in group if with_text or encodes for p in plan.jobs[m.job].parquet],
+            ScatterSpec(name, number, start, group, with_text, with_fields),
+            needs={select: []} | _needs_of(plan, group, with_text, with_fields, []),
+            parquet=[p for m in group if reads or encodes for p in plan.jobs[m.job].parquet],
             is_scratch=True,
             work=work,
-            threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + with_text,
+            threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + reads,
             mem_mb=1000,
             minutes=10 + work // (TEXT_BYTES_PER_MINUTE if encodes else COPY_BYTES_PER_MINUTE),
         )
@@ -103,7 +105,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
                 key,
                 f"Write {key}",
                 "gather:gather",
-                GatherSpec(name, split, part, parts, selection.labels, with_text),
+                GatherSpec(name, split, part, parts, selection.labels, with_text, with_fields),
                 needs={barrier: []},
                 work=size // parts,
                 threads=2,
@@ -115,16 +117,17 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
     add("close_mix", name, f"Account for {name}", "ledger:close_mix", MixSpec(name), is_final=True)
 
 
-def _needs_of(plan: Plan, members: list[Member], with_text: bool, also: list[str]) -> Needs:
+def _needs_of(
+    plan: Plan, members: list[Member], with_text: bool, with_fields: bool, also: list[str]
+) -> Needs:
     """What it takes to copy these members' rows. Their text takes what their own jobs need."""
     needs, tokenizer = Needs(), DECIDES_IDS
     for member in members:
         needs[member.job] = used = [member.verdicts, *also]
         if member.tokenized:
             used += [f"{member.token_prefix(s)}.{end}" for s in SPLITS for end in ("bin", "idx")]
-        if with_text or not member.tokenized:
-            used.append("text_digest")
-            needs |= plan.jobs[member.job].needs
+        if with_text or with_fields or not member.tokenized:
+            add_reading_needs(needs, plan.jobs[member.job], with_fields)
             tokenizer = max(tokenizer, needs.get(FREEZE_JOB, []), key=len)
     return needs | {FREEZE_JOB: tokenizer}
 

@@ -30,7 +30,7 @@ def scatter(spec: ScatterSpec, run: Run) -> dict[str, Any]:
         for done, member in enumerate(spec.members):
             number = spec.first_member + done
             picks = Picks(spec.mix, number)
-            for records in extract(member, picks, spec.with_text, encoder, run.threads):
+            for records in extract(member, picks, spec, encoder, run.threads):
                 records.entries["member"] = number
                 for split, positions in splits.items():
                     at = records.entries["position"]

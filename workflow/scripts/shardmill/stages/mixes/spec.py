@@ -62,21 +62,23 @@ class BudgetSpec(SelectSpec, kw_only=True):
     weights: list[Weight]
 
 
-class ScatterSpec(msgspec.Struct):
+class ScatterSpec(msgspec.Struct, omit_defaults=True):
     mix: str
     number: int
     first_member: int
     members: list[Member]
     with_text: bool
+    with_fields: bool = False  # for a dataset of text: the runs hold each whole row as JSON
 
 
-class GatherSpec(msgspec.Struct):
+class GatherSpec(msgspec.Struct, omit_defaults=True):
     mix: str
     split: str
     part: int
     parts: int
     labels: list[Label]
     with_text: bool
+    with_fields: bool = False
 
 
 class MixSpec(msgspec.Struct):
@@ -101,6 +103,11 @@ def parquet_path(part: str) -> str:
 
 def origins_path(part: str) -> str:
     return f"{STATE}/origins/{part}.origins"
+
+
+def lines_path(part: str) -> str:
+    """The part's whole rows, as JSON lines, if a dataset of text is made of them."""
+    return f"{STATE}/origins/{part}.jsonl.zst"
 
 
 def split_positions(documents: dict[str, int]) -> dict[str, range]:

@@ -83,6 +83,8 @@ class TokenChecks:
 def token_checks(audit: Audit) -> TokenChecks | None:
     """None if there is no sound tokenizer to check by."""
     freeze = audit.built.receipts.get(FREEZE_JOB)
+    if not (freeze or FREEZE_JOB in audit.built.missing):  # the build has only text
+        return None
     if freeze and audit.sound(*freeze.files):
         return TokenChecks(audit, Rules(msgspec.convert(freeze.stats, Frozen)))
     audit.unchecked.append("indexes, ids, framing and leaks, for want of a sound tokenizer")
@@ -90,20 +92,23 @@ def token_checks(audit: Audit) -> TokenChecks | None:
 
 
 def check(audit: Audit) -> None:
-    if not (checks := token_checks(audit)):
-        return
-    audit.each(partial(_check_verdicts, audit), checks.judged)
+    judged = map(Judged, audit.trusted("tokenize") + audit.trusted("count_rows"))
+    audit.each(partial(_check_verdicts, audit), shards := list(judged))
+    if checks := token_checks(audit):
+        _check_tokens(audit, checks)
+    if audit.sample and any(shard.spec.curated for shard in shards):
+        from shardmill.stages.tokens.curation.checks import CurationChecks
+
+        audit.last_checks.append(CurationChecks(audit, shards).run)
+
+
+def _check_tokens(audit: Audit, checks: TokenChecks) -> None:
     shards = list(map(Judged, audit.trusted("tokenize")))
     held_out = audit.each(checks.check_source, [SourceTokens(shard, "val") for shard in shards])
     checks.validation = KeySet(keys for shard in held_out for keys in shard)
     del held_out
     audit.each(checks.check_source, [SourceTokens(shard, "train") for shard in shards])
     audit.last_checks.append(checks.retokenizer.run)
-    if audit.sample and any(shard.spec.curated for shard in checks.judged):
-        from shardmill.stages.tokens.curation.checks import CurationChecks
-
-        is_here = checks.retokenizer.require_as_built
-        audit.last_checks.append(CurationChecks(audit, checks.judged, is_here).run)
 
 
 def _document_keys(documents: Documents) -> Keys:

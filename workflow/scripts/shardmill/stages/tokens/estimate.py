@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from shardmill.corpus.filters import Filters
 from shardmill.corpus.shard import FileRange
 from shardmill.errors import ShardmillError
 from shardmill.fetch.listing import Listing, list_source
@@ -14,7 +15,9 @@ from shardmill.fetch.recorded import Record
 from shardmill.fetch.splits import UncountedError
 from shardmill.printable import quoted
 from shardmill.stages.forecast import Facts, Forecast
-from shardmill.stages.tokens.sizes import Estimator
+from shardmill.stages.tokens.funnel import filter_summary
+from shardmill.stages.tokens.models import Models
+from shardmill.stages.tokens.sizes import Estimate, Estimator
 from shardmill.stages.tokens.sources import advice_on, checked_listing
 from shardmill.tokenizer.chat import Chat
 from shardmill.tokenizer.freeze import frozen_files
@@ -23,12 +26,12 @@ from shardmill.tokenizer.library import Tokenizer
 
 SAMPLE_BYTES = 72 << 20  # of text, shared among the sources
 SOURCE_BYTES = range(2 << 20, 32 << 20)
-EXAMPLE_CHARACTERS = 600
+EXAMPLE_CHARACTERS, DROPPED_CHARACTERS, DROPPED_EXAMPLES = 600, 200, 4
 
 
 def estimate(forecast: Forecast) -> Facts:
     sources = _Sources(forecast)
-    tokenizer = sources.tokenizer()
+    tokenizer = sources.tokenizer() if forecast.config.tokenizer else None
     if forecast.config.dedup or forecast.config.decontaminate:
         forecast.notes.append(
             "These figures are from before `dedup` and `decontaminate` drop rows."
@@ -39,13 +42,18 @@ def estimate(forecast: Forecast) -> Facts:
 class _Sources:
     def __init__(self, forecast: Forecast) -> None:
         self._forecast, config = forecast, forecast.config
-        assert config.tokenizer
-        spec = msgspec.convert(config.tokenizer.model_dump(), FreezeSpec)
+        self._models = Models(config, is_trial=True)
+        self._models.fetch_into(forecast.folder)
+        if config.tokenizer:
+            self._freeze(msgspec.convert(config.tokenizer.model_dump(), FreezeSpec))
+        self._estimator = Estimator(forecast.folder if config.tokenizer else "", config)
+
+    def _freeze(self, spec: FreezeSpec) -> None:
+        forecast = self._forecast
         self._frozen, files = frozen_files(spec, [])
         for name, content in files.items():
             Path(forecast.folder, name).write_bytes(content)
         self._tokenizer = Tokenizer(files[PUBLISHED])
-        self._estimator = Estimator(forecast.folder, config)
         forecast.token_bytes = np.dtype(self._frozen.dtype).itemsize
 
     def tokenizer(self) -> Facts:
@@ -66,7 +74,8 @@ class _Sources:
         budget = min(max(budget, SOURCE_BYTES.start), SOURCE_BYTES.stop)
         try:
             listing = self._list(name, notes)
-            estimate = self._estimator.estimate(listing, budget)
+            filters = Filters(self._models.filters[name])
+            estimate = self._estimator.estimate(listing, budget, filters)
         except ShardmillError as error:
             prefix = f"sources.{name}: "
             forecast.problems.append(prefix + str(error).removeprefix(prefix))
@@ -83,17 +92,39 @@ class _Sources:
         forecast.sizes.update(((name, subset), own) for subset, own in estimate.subsets.items())
         if notes or not (size := estimate.total):
             return facts
-        if not size.documents:
+        if filters:
+            facts |= self._filtered(name, estimate, filters)
+        if not (size.documents or size.filtered):
             problem = "has no text" if estimate.exact else "has no text in any row that was sampled"
             forecast.problems.append(f"sources.{name} {problem}. Check its `files` and `text`.")
         if estimate.exact:
             forecast.exact.add(name)
-        is_tokenized = forecast.config.sources[name].tokenize
+        is_tokenized = forecast.config.is_tokenized(name)
         forecast.sizes[name] = size
         forecast.seconds += size.read_seconds + (size.encode_seconds if is_tokenized else 0)
         counts = ("documents", "dropped", "text_bytes", "tokens", "val_tokens")
-        facts |= {count: round(getattr(size, count)) for count in counts}
+        facts |= {
+            count: round(getattr(size, count))
+            for count in counts[: None if forecast.config.tokenizer else 3]
+        }
         return facts | {"disk_bytes": round(forecast.stored(size)) if is_tokenized else 0}
+
+    def _filtered(self, name: str, estimate: Estimate, filters: Filters) -> Facts:
+        size = estimate.total
+        assert size
+        rows, order = size.documents + size.dropped, [own for own, _ in self._models.filters[name]]
+        unread = {"empty": size.dropped - sum(size.filtered.values())}
+        lines, examples = [filter_summary(name, order, rows, size.filtered | unread)], []
+        for reason in sorted(size.filtered, key=lambda reason: -size.filtered[reason]):
+            file, row, text = estimate.filtered[reason]
+            text = filters.masked(text[: 10 * EXAMPLE_CHARACTERS])
+            examples.append({"reason": reason, "file": file.origin, "row": row, "text": text})
+            if len(examples) <= DROPPED_EXAMPLES:
+                start = " ".join(text.split())[:DROPPED_CHARACTERS]
+                lines.append(f"{reason}: {file.origin}, row {row}\n{quoted(start)}")
+        self._forecast.paragraphs.append("\n".join(lines))
+        shares = {reason: count / rows for reason, count in size.filtered.items()}
+        return {"filtered": shares, "dropped_examples": examples}
 
     def _list(self, name: str, notes: list[str]) -> Listing:
         record, config = Record(name, is_trial=True), self._forecast.config
@@ -112,6 +143,10 @@ class _Sources:
 
     def _example(self, name: str, file: FileRange, row: int, text: str) -> Facts:
         """The document decoded from its ids, so that it shows what the tokenizer loses."""
+        if not self._estimator.encoder:
+            place = f"{name}: {file.origin}, row {row}"
+            self._forecast.paragraphs.append(f"{place}\n{quoted(text, EXAMPLE_CHARACTERS)}")
+            return {"file": file.origin, "row": row, "text": text}
         frozen, ids = self._frozen, self._estimator.encoder.encode([text]).ids.tolist()
 
         def role(position: int) -> str:

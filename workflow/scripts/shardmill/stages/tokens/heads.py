@@ -7,6 +7,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
+from shardmill.corpus.compose import Composer
+from shardmill.corpus.filters import Filters
+from shardmill.corpus.filters.pages import RowError
 from shardmill.corpus.read import FileReader, skip
 from shardmill.corpus.readers import BATCH_BYTES, UnreadableError
 from shardmill.corpus.readers.any_type import no_rows
@@ -26,6 +29,7 @@ class Head(NamedTuple):
     bad_rows: int
     share: float | None  # of the file's rows, if that can be told
     cut: float = 1  # of a file that is one document, the share of it in `texts`
+    filtered: dict[int, tuple[str, str]] = {}  # by row: the reason, and the text
 
 
 class NotSampledError(ShardmillError):
@@ -62,8 +66,11 @@ def _opened(content: bytes) -> io.BufferedReader:
 class HeadReader:
     """About `budget` bytes of text, from the file's first row whatever the range."""
 
-    def __init__(self, source: FileRange, address: str, budget: int, skip_bad_rows: bool) -> None:
-        self._source, self._size = replace(source, start=0, stop=None), source.stored_bytes()
+    def __init__(
+        self, source: FileRange, address: str, budget: int, skip_bad_rows: bool, filters: Filters
+    ) -> None:
+        self._source = replace(source, start=0, stop=None, carried=filters.fields)
+        self._size, self._filters = source.stored_bytes(), filters
         is_here = os.path.isfile(source.path) and os.path.getsize(source.path) == self._size
         self._address = "" if is_here else address
         self._budget, self._on_bad_row = budget, skip if skip_bad_rows else None
@@ -100,21 +107,28 @@ class HeadReader:
         """Its `share` is 1 or None. Also how far into the file these rows reach."""
         texts, bad, reached = list[str](), 0, 0
         reader = FileReader(self._source, self._on_bad_row, unpacked=file)
+        composer = Composer(self._source, self._filters.masked) if self._source.whole_rows else None
+        filtered: dict[int, tuple[str, str]] = {}
         try:
-            for batch in reader:
+            for batch in reader.texts(composer):
                 position = file.tell() if file else reached + 1
                 if budget < 0 and (position != reached or not isinstance(file, _Start)):
                     break
-                texts += batch.texts
+                edited, reasons = self._filters.apply(batch.texts, batch.fields)
+                filtered |= {len(texts) + i: (why, batch.texts[i]) for i, why in reasons.items()}
+                texts += edited
                 reached, self._done = position, reader.done
                 bad += list(batch.dropped.values()).count("bad_row")
                 budget -= sum(map(len, batch.texts)) + 32 * len(batch.texts)
             else:
-                return Head(texts, bad, 1), reached
+                return Head(texts, bad, 1, filtered=filtered), reached
+        except RowError as error:
+            row = len(texts) + error.index
+            raise ShardmillError(f"{self._source.origin}, row {row}: {error}.") from None
         except (EOFError, ShardmillError):  # a library may take the stop for damage
             if not getattr(file, "was_stopped", False):
                 raise
-        return Head(texts, bad, None), reached
+        return Head(texts, bad, None, filtered=filtered), reached
 
     def _zip(self) -> Head:
         with self._open(seekable=True) as file:

@@ -13,6 +13,7 @@ from shardmill.jobs.receipt import Receipt
 from shardmill.paths import TOKENS_MANIFEST
 from shardmill.printable import format_table
 from shardmill.stages.tokens.curation.ledger import curation_ledgers, curation_summary
+from shardmill.stages.tokens.funnel import filter_summary
 from shardmill.stages.tokens.judged import judged_shards
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN
 from shardmill.stages.tokens.provenance import provenance
@@ -25,7 +26,7 @@ Ledger = dict[str, Any]
 def ledgers(built: Built) -> Ledger:
     names = sorted({shard.source for shard in judged_shards(built)})
     sources = {name: _source(built, name) for name in names}
-    tokenizer = built.receipts[FREEZE_JOB].stats
+    tokenizer = freeze.stats if (freeze := built.receipts.get(FREEZE_JOB)) else None
     return {"tokenizer": tokenizer, "sources": sources, **curation_ledgers(built, sources)}
 
 
@@ -45,7 +46,7 @@ def _source(built: Built, name: str) -> Ledger:
         ledger[count] = sum(shard.stats[count] for shard in shards)
     if tokenized := built.of_rule("tokenize", name):
         ledger |= _token_counts(tokenized)
-    if not ledger["documents"] and dropped.keys().isdisjoint(CURATED):
+    if not ledger["documents"] and not any(own in CURATED or "/" in own for own in dropped):
         example = "".join(f" The first bad row: {row['cause']}." for row in ledger["bad_rows"][:1])
         raise ShardmillError(
             f"sources.{name} has no text: its {ledger['files']:,} file(s) hold {ledger['rows']:,} "
@@ -77,7 +78,7 @@ def short_manifests(manifest: Ledger) -> dict[str, Ledger]:
     }
     totals: Ledger = {name: {key: ledger[key] for key in keys} for name, ledger in sources.items()}
     totals["_total_train_tokens"] = sum(s["train_tokens"] for s in sources.values())
-    return {TOKENS_MANIFEST: totals}
+    return {TOKENS_MANIFEST: totals} if manifest["tokenizer"] else {}
 
 
 def summary(manifest: Ledger) -> Iterator[str]:
@@ -97,7 +98,12 @@ def summary(manifest: Ledger) -> Iterator[str]:
         and source.get("train_tokens", 0) + source.get("val_tokens", 0)
         and (note := _surprise(source, validation))
     )
-    yield "\n".join([format_table(header, rows), *notes])
+    shown = None if manifest["tokenizer"] else -2
+    yield "\n".join([format_table(header[:shown], [row[:shown] for row in rows]), *notes])
+    for name, source in manifest["sources"].items():
+        if filters := manifest["config"]["sources"][name].get("filters"):
+            order = [own for item in filters for own in item]
+            yield filter_summary(name, order, source["rows"], source["dropped"])
     yield from curation_summary(manifest)
 
 

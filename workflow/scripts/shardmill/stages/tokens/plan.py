@@ -9,6 +9,7 @@ from itertools import chain
 import msgspec
 
 from shardmill.config.model import Config
+from shardmill.corpus.filters import editors, reads
 from shardmill.corpus.shard import FileRange, Shard
 from shardmill.corpus.user_code import file_of
 from shardmill.corpus.verdicts import SPLITS, ShardSpec, Validation
@@ -19,6 +20,7 @@ from shardmill.jobs.plan import Plan, TokenShard
 from shardmill.network import require_client
 from shardmill.stages.tokens.curation.plan import Curation
 from shardmill.stages.tokens.freeze import freeze_job
+from shardmill.stages.tokens.models import MODELS, Models
 from shardmill.stages.tokens.provenance import pin_job
 from shardmill.stages.tokens.sources import list_benchmarks, other_readings
 from shardmill.stages.tokens.spec import DECIDES_CHATS, DECIDES_IDS, TOKENIZING, token_prefix
@@ -39,34 +41,40 @@ def validation_of(config: Config) -> Validation:
 
 
 def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
-    shards = [s for listing in listings.values() for s in listing.shards if _is_used(s, config)]
-    plan.add(freeze_job(config, listings))
+    as_text, listed = config.written_as_text(), (s for own in listings.values() for s in own.shards)
+    shards = [shard for shard in listed if shard.source in as_text or _is_used(shard, config)]
+    if config.tokenizer:
+        plan.add(freeze_job(config, listings))
+    models = Models(config, plan.is_trial)
+    _add_downloads(plan, models.listing.shards, {MODELS: models.listing}, "build/models")
     _add_downloads(plan, shards, listings)
     if pin := pin_job(listings):
         plan.add(pin)
-    validation, others = validation_of(config), other_readings(config, shards)
-    curation = Curation(plan, config, partial(_shard_job, tokenize=False))
+    validation, others = validation_of(config), other_readings(config, shards, models.filters)
+    curation = Curation(plan, config, partial(_shard_job, models, tokenize=False))
     if benchmarks := list_benchmarks(config, plan.is_trial):
         items = {name: listing.shards for name, listing in benchmarks.items()}
         _add_downloads(plan, [*chain(*items.values())], benchmarks, "build/benchmarks")
         curation.add_index(items)
-    curation.add_scans(shards)
-    judging = []
+    curation.add_scans(shards, models.filters)
     for shard in shards:
-        readings = [other for file in shard.files if others for other in others.get(file, ())]
-        tokenize, drops = config.sources[shard.source].tokenize, curation.drops_for(shard)
-        job = _shard_job(
-            ShardSpec(shard, validation, readings, [*chain(*drops.values())]), tokenize
-        )
+        own = (others.get((shard.source, file), ()) for file in shard.files if others)
+        tokenize, drops = config.is_tokenized(shard.source), curation.drops_for(shard)
+        filters = models.filters[shard.source]
+        spec = ShardSpec(shard, validation, [*chain(*own)], [*chain(*drops.values())], filters)
+        if drops and filters:
+            spec.filters, spec.screened = editors(filters), f"scan/{shard.key}"
+            drops[spec.screened].append("verdicts")
+        job = _shard_job(models, spec, tokenize)
         job.needs |= drops
+        plan.judging.setdefault(shard.source, []).append(job)
         plan.add(job)
-        judging.append(job)
         if tokenize:
             offered = plan.token_shards.setdefault(shard.source, {split: [] for split in SPLITS})
             for split, share in zip(SPLITS, (1 - validation.share, validation.share), strict=True):
                 prefix = token_prefix(split, job.key)
                 offered[split].append(TokenShard(job.key, prefix, job.id, int(job.work * share)))
-    curation.add_lists(judging)
+    curation.add_lists([*chain(*plan.judging.values())])
 
 
 def _is_used(shard: Shard, config: Config) -> bool:
@@ -77,19 +85,23 @@ def _is_used(shard: Shard, config: Config) -> bool:
     cuts = list(filter(None, (mix.slices.get(shard.source) for mix in config.mixes.values())))
     if not cuts and config.dedup and shard.source in (config.dedup.sources or ()):
         return True
-    return config.sources[shard.source].tokenize or any(
+    return config.is_tokenized(shard.source) or any(
         key in ("*", shard.subset) for cut in cuts for key in (*cut.train, *cut.test)
     )
 
 
-def _shard_job(spec: ShardSpec, tokenize: bool) -> Job:
+def _shard_job(models: Models, spec: ShardSpec, tokenize: bool) -> Job:
     files, readings = spec.shard.files, [*spec.shard.files, *spec.other_readings]
     needs: Needs = {file.download: [] for file in files if file.remote}
-    chats = any(file.may_hold_chats for file in readings)
+    used = reads(spec.filters)
+    needs |= {models.files[path].download: [] for path in used if path in models.files}
+    chats = any(file.may_hold_chats and file.tokenizer for file in readings)
     if chats or tokenize:
         needs[FREEZE_JOB] = DECIDES_CHATS if chats else DECIDES_IDS
-    code = (file_of(name) for f in readings for name in (f.reader, f.transform) if name)
-    size = sum(map(_text_bytes, files))
+    code = [file_of(name) for f in readings for name in (f.reader, f.transform) if name]
+    code += [path for path in used if path not in models.files]
+    size, model_mb = sum(map(_text_bytes, files)), models.megabytes(spec.filters)
+    is_slow = tokenize or spec.filters
     return Job(
         rule="tokenize" if tokenize else "count_rows",
         key=spec.shard.key,
@@ -103,9 +115,9 @@ def _shard_job(spec: ShardSpec, tokenize: bool) -> Job:
         kind=TOKENIZING,
         work=size,
         threads=1 + size // TEXT_BYTES_PER_THREAD if tokenize else 2,
-        mem_mb=1500 if chats else 1000,  # chats load both engines
+        mem_mb=model_mb + (1500 if chats else 1000),  # chats load both engines
         parquet=[file.path for file in files if file.format == "parquet"],
-        minutes=10 + size // (TEXT_BYTES_PER_MINUTE if tokenize else COPY_BYTES_PER_MINUTE),
+        minutes=10 + size // (TEXT_BYTES_PER_MINUTE if is_slow else COPY_BYTES_PER_MINUTE),
     )
 
 

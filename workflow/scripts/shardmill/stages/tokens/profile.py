@@ -2,20 +2,17 @@
 
 from collections import Counter
 from itertools import accumulate, filterfalse, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shardmill.corpus.rows import Batch, excerpt
 from shardmill.jobs.built import Built, name_of
 from shardmill.stages.tokens.judged import Judged, Row
 
-if TYPE_CHECKING:
-    from shardmill.corpus.rows import Batch
-
 BAD_ROWS_SHOWN = 100  # in a receipt and in the manifest; the shard's own list has them all
 EXCERPTS, EXCERPTS_PER_SOURCE = 2, 3
-EXCERPT_CHARACTERS = 320
 
 
 class Profile:
@@ -24,7 +21,7 @@ class Profile:
         self._lengths = np.zeros(33, np.int64)
         self._excerpts: list[dict[str, Any]] = []
 
-    def add(self, batch: "Batch", lengths: NDArray[np.int64]) -> None:
+    def add(self, batch: Batch, lengths: NDArray[np.int64]) -> None:
         self._text_bytes += sum(map(len, batch.texts))
         for text in filterfalse(str.isascii, batch.texts):
             self._text_bytes += len(text.encode()) - len(text)
@@ -32,8 +29,7 @@ class Profile:
         rows = enumerate(batch.texts, batch.position)
         documents = zip(((row, text) for row, text in rows if text), lengths, strict=True)
         for (row, text), tokens in islice(documents, EXCERPTS - len(self._excerpts)):
-            excerpt = text[:EXCERPT_CHARACTERS] + ("…" if text[EXCERPT_CHARACTERS:] else "")
-            self._excerpts.append({"row": row, "tokens": int(tokens), "text": excerpt})
+            self._excerpts.append({"row": row, "tokens": int(tokens), "text": excerpt(text)})
 
     def stats(self) -> dict[str, Any]:
         return {
@@ -56,12 +52,12 @@ def source_profiles(built: Built) -> dict[str, dict[str, Any]]:
     for name, own in shards.items():
         histogram = {digits: lengths[name][digits] for digits in range(min(used), max(used) + 1)}
         below = zip(histogram, accumulate(histogram.values()), strict=True)
-        found = [(shard, excerpt) for shard in own for excerpt in shard.stats["excerpts"]]
+        found = [(shard, shown) for shard in own for shown in shard.stats["excerpts"]]
         spread = found[:: max(1, len(found) // EXCERPTS_PER_SOURCE)][:EXCERPTS_PER_SOURCE]
         profiles[name] = {
             "text_bytes": sum(shard.stats["text_bytes"] for shard in own),
             "histogram": histogram,
             "median": next(digits for digits, n in below if 2 * n >= lengths[name].total()),
-            "excerpts": [(Row(shard, excerpt["row"]), excerpt) for shard, excerpt in spread],
+            "excerpts": [(Row(shard, shown["row"]), shown) for shard, shown in spread],
         }
     return profiles

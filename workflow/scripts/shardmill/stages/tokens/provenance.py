@@ -34,9 +34,12 @@ def pin(spec: PinSpec, run: Run) -> dict[str, Any]:
 
 def provenance(built: Built, name: str, shards: list[Judged]) -> dict[str, Any]:
     inputs: dict[str, dict[str, Any]] = {}
-    for receipt, files in ((shard.receipt, shard.spec.shard.files) for shard in shards):
+    scans = [(built.receipts[own.spec.screened], ()) for own in shards if own.spec.screened]
+    for receipt, files in [*((own.receipt, own.spec.shard.files) for own in shards), *scans]:
         records = receipt.read | receipt.opened
         records |= {f.origin: built.receipts[f.download].files[f.path] for f in files if f.remote}
+        for model in (built.receipts[n] for n in receipt.needs if n.startswith("download/__")):
+            records |= {model.spec["remote"]["url"]: own for own in model.files.values()}
         for path, record in records.items():
             inputs.setdefault(path, {"bytes": record.bytes, "sha256": record.sha256})
         for file in (file for file in files if file.start or file.stop is not None):

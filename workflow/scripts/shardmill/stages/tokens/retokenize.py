@@ -86,7 +86,7 @@ class Retokenizer:
     def _check_shard(self, claims: list[Claim]) -> str:
         """Returns what kept it from reading the shard, if anything did."""
         try:
-            self.require_as_built(claims[0].row.shard)
+            require_as_built(self._audit, claims[0].row.shard)
             self._compare(claims[0].row.shard, claims)
         except (ShardmillError, OSError) as error:
             return str(error).rstrip(".")
@@ -94,23 +94,11 @@ class Retokenizer:
             self._audit.advance(1)
         return ""
 
-    def require_as_built(self, shard: Judged) -> None:
-        for file in shard.spec.shard.files:
-            if file.remote and not self._audit.sound(file.path):
-                raise ShardmillError(f"the download of {file.origin} is gone or damaged")
-            if shard.receipt.is_outdated:
-                raise ShardmillError(f"{file.origin} is read in another way since an upgrade")
-        if not self._audit.sound(*shard.spec.curated):
-            raise ShardmillError(f"the list of rows to drop from {shard.receipt.key} is damaged")
-        for path, record in (shard.receipt.read | shard.receipt.opened).items():
-            if not os.path.isfile(path):
-                raise ShardmillError(f"{path} is not reachable")
-            if record.sha256 and file_sha256(path) != record.sha256:
-                raise ShardmillError(f"{path} has changed since the build")
-
     def _compare(self, shard: Judged, claims: list[Claim]) -> None:
         audit, waiting = self._audit, sorted(claims, key=lambda claim: -claim.row.position)
-        for position, texts, verdicts, _ in filter(None, (s.batch for s in read_shard(shard.spec))):
+        for position, texts, verdicts, *_ in filter(
+            None, (s.batch for s in read_shard(shard.spec))
+        ):
             if audit.sound(shard.verdicts):
                 stored = np.fromfile(shard.verdicts, np.uint8, len(texts), offset=position)
                 if not np.array_equal(stored.clip(max=DROPPED), verdicts.clip(max=DROPPED)):
@@ -145,3 +133,18 @@ class Retokenizer:
 
     def encode(self, text: str) -> list[int]:
         return list(self._encoder.encode([text]).ids.tolist())
+
+
+def require_as_built(audit: Audit, shard: Judged) -> None:
+    for file in shard.spec.shard.files:
+        if file.remote and not audit.sound(file.path):
+            raise ShardmillError(f"the download of {file.origin} is gone or damaged")
+        if shard.receipt.is_outdated:
+            raise ShardmillError(f"{file.origin} is read in another way since an upgrade")
+    if not audit.sound(*shard.spec.curated):
+        raise ShardmillError(f"the list of rows to drop from {shard.receipt.key} is damaged")
+    for path, record in (shard.receipt.read | shard.receipt.opened).items():
+        if not os.path.isfile(path):
+            raise ShardmillError(f"{path} is not reachable")
+        if record.sha256 and file_sha256(path) != record.sha256:
+            raise ShardmillError(f"{path} has changed since the build")

@@ -23,7 +23,7 @@ class Stored(ABC):
 
     def __init__(self, receipt: Receipt, split: str, prefix: str, rows_path: str) -> None:
         self.receipt, self.split, self.prefix, self.rows_path = receipt, split, prefix, rows_path
-        self.documents: int = receipt.stats[split]["documents"]
+        self.documents: int = receipt.stats.get(split, {}).get("documents", 0)
 
     @abstractmethod
     def rows_of(self, documents: list[int]) -> list[Row]:
@@ -33,9 +33,12 @@ class Stored(ABC):
     def documents_of(self, row: Row) -> list[int]:
         """The row's copies here."""
 
+    def paths(self) -> list[str]:
+        return [f"{self.prefix}.bin", f"{self.prefix}.idx", self.rows_path]
+
     def require_whole(self) -> None:
         """By size only: hashing is for `shardmill verify`."""
-        for path in (f"{self.prefix}.bin", f"{self.prefix}.idx", self.rows_path):
+        for path in self.paths():
             if not os.path.isfile(path) or os.path.getsize(path) != self.receipt.files[path].bytes:
                 raise damaged(path)
 
@@ -63,6 +66,13 @@ class SourceTokens(Stored):
         return [int(own[:-1].sum())] if own[-1] else []
 
 
+class SourceRows(SourceTokens):
+    """The same documents, whether or not they were tokenized."""
+
+    def paths(self) -> list[str]:
+        return [self.rows_path]
+
+
 class Piece(NamedTuple):
     """The tokens that a sample has of one document."""
 
@@ -77,6 +87,7 @@ class Sample(NamedTuple):
     file: str
     token: int  # where it starts among the file's tokens
     pieces: list[Piece]
+    text: str = ""  # of a dataset of text, which has no tokens
 
 
 class Samples:

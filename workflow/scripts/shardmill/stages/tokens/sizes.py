@@ -12,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from shardmill.config.model import Config
+from shardmill.corpus.filters import Filters
 from shardmill.corpus.shard import FileRange
 from shardmill.corpus.verdicts import Validation, text_hashes
 from shardmill.errors import some
@@ -35,17 +36,19 @@ class Estimate:
     exact: bool = True  # every row was read and tokenized
     example: tuple[FileRange, int, str] | None = None  # a row and its text
     sampled_files: int = 0
+    filtered: dict[str, tuple[FileRange, int, str]] = field(default_factory=dict)  # one by reason
     notes: list[str] = field(default_factory=list)
 
 
 class Estimator:
     def __init__(self, tokenizer: str, config: Config) -> None:
-        self._tokenizer, self.encoder = tokenizer, Encoder(tokenizer)
-        self.encoder.encode(["Loading is not to be timed."])
+        self._tokenizer, self.encoder = tokenizer, Encoder(tokenizer) if tokenizer else None
+        if self.encoder:
+            self.encoder.encode(["Loading is not to be timed."])
         self._validation = Validation(**config.validation.model_dump())
         self._skip_bad_rows, self._by_subset = config.bad_rows == "skip", bool(config.mixes)
 
-    def estimate(self, listing: Listing, budget: int) -> Estimate:
+    def estimate(self, listing: Listing, budget: int, filters: Filters) -> Estimate:
         """Reads about `budget` bytes of text."""
         groups: dict[str, list[FileRange]] = defaultdict(list)
         for shard in listing.shards:
@@ -60,7 +63,7 @@ class Estimator:
         def read(file: FileRange) -> tuple[Head | str, float]:
             started, address = time.thread_time(), listing.addresses.get(file.download, "")
             try:
-                head = HeadReader(file, address, each, self._skip_bad_rows).read()
+                head = HeadReader(file, address, each, self._skip_bad_rows, filters).read()
             except NotSampledError as error:
                 return str(error).rstrip("."), 0
             return head, time.thread_time() - started
@@ -98,6 +101,8 @@ class Estimator:
                 "bad, and will be skipped"
             )
         rows = range(len(head.texts))[file.start : file.stop]
+        for row in filter(head.filtered.__contains__, rows):
+            estimate.filtered.setdefault(head.filtered[row][0], (file, row, head.filtered[row][1]))
         if not estimate.example and (usable := [row for row in rows if head.texts[row]]):
             estimate.example = file, usable[0], head.texts[usable[0]]
 
@@ -113,10 +118,12 @@ class Estimator:
         texts = list(filter(None, rows))
         size = Size(len(texts), len(rows) - len(texts), read_seconds=seconds / head.cut)
         size.text_bytes = sum(map(len, map(str.encode, texts))) / head.cut
+        taken = range(file.start, file.start + len(rows)) if is_read else range(len(rows))
+        size.filtered = dict(Counter(head.filtered[r][0] for r in taken if r in head.filtered))
         tried = self._affordable(texts, budget)
         is_exact = is_read and head.cut == 1 and tried is texts
         estimate.exact &= is_exact
-        if tried:
+        if tried and self.encoder:
             started = time.process_time()
             lengths = self.encoder.encode(tried).lengths
             scale = size.text_bytes / sum(map(len, map(str.encode, tried)))
@@ -133,6 +140,8 @@ class Estimator:
 
     def _affordable(self, texts: list[str], budget: int) -> list[str]:
         """The same list, or pieces from all over it, the longer documents' more often."""
+        if not self.encoder:
+            return texts
         ends = list(accumulate(map(len, texts)))
         wanted = budget * (SLOW_ENGINE_SHARE if self.encoder.frozen.engine == "tokenizers" else 2)
         if not ends or ends[-1] <= wanted:

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
+import msgspec
 from msgspec.structs import replace
 
 from shardmill.config.model import Config
 from shardmill.config.sources import SourceConfig
+from shardmill.corpus.filters import Filter, editors
 from shardmill.corpus.shard import FileRange, Shard
 from shardmill.corpus.user_code import compile_checked
 from shardmill.errors import ShardmillError
@@ -31,7 +33,8 @@ def list_benchmarks(config: Config, is_trial: bool) -> dict[str, Listing]:
     for name, benchmark in config.decontaminate.items():
         try:
             _require_valid_code(benchmark)
-            listings[name] = list_source(Record(f"_{name}", is_trial=is_trial), benchmark)
+            listing = list_source(Record(f"_{name}", is_trial=is_trial), benchmark)
+            listings[name] = _for_tokenizer(listing, config)
         except ShardmillError as error:
             cause = str(error).removeprefix(f"sources._{name}: ")
             raise ShardmillError(f"decontaminate.{name}: {cause}") from None
@@ -54,7 +57,17 @@ def checked_listing(record: Record, config: Config) -> Listing:
         raise
     files = (file for shard in listing.shards for file in shard.files if not file.remote)
     _require_no_result(name, config, {os.path.dirname(file.path) for file in files})
-    return listing._replace(superseded=require_no_vanished(name, listing.shards))
+    superseded = require_no_vanished(name, listing.shards)
+    return _for_tokenizer(listing, config)._replace(superseded=superseded)
+
+
+def _for_tokenizer(listing: Listing, config: Config) -> Listing:
+    """With no tokenizer, no template renders chats, not even one that an earlier build left."""
+    if config.tokenizer or not any(own.files[0].may_hold_chats for own in listing.shards[:1]):
+        return listing
+    files = (tuple(replace(file, tokenizer="") for file in own.files) for own in listing.shards)
+    shards = [replace(shard, files=own) for shard, own in zip(listing.shards, files, strict=True)]
+    return listing._replace(shards=shards)
 
 
 def advice_on(listings: dict[str, Listing]) -> Iterator[str]:
@@ -69,7 +82,8 @@ def advice_on(listings: dict[str, Listing]) -> Iterator[str]:
 
 
 def _require_valid_code(source: SourceConfig) -> None:
-    for reference in filter(None, (source.reader, source.transform)):
+    checks = (own.as_filter()[1].get("function") for own in source.filters)
+    for reference in filter(None, (source.reader, source.transform, *checks)):
         compile_checked(reference)
 
 
@@ -85,21 +99,25 @@ def _require_no_result(source: str, config: Config, paths: set[str]) -> None:
             )
 
 
-def other_readings(config: Config, shards: list[Shard]) -> dict[FileRange, list[FileRange]]:
-    """For each range whose file is also read as other texts, those readings."""
-    by_file: dict[object, dict[FileRange, str]] = defaultdict(dict)
+def other_readings(
+    config: Config, shards: list[Shard], filters: dict[str, list[Filter]]
+) -> dict[tuple[str, FileRange], list[FileRange]]:
+    """For each source's range whose file is also read as other texts, those readings."""
+    by_file: dict[object, dict[tuple[str, FileRange], FileRange]] = defaultdict(dict)
+    edits = {name: msgspec.json.encode(editors(own)).decode() for name, own in filters.items()}
+    edits = {name: "" if own == "[]" else own for name, own in edits.items()}
     for shard in shards if len(config.sources) > 1 else ():
         for file in (file for file in shard.files if not file.reader):  # its rows are its own
-            by_file[_identity(file)][file] = shard.source
+            by_file[_identity(file)][shard.source, file] = replace(file, edits=edits[shard.source])
     has_test = any(cut.test for mix in config.mixes.values() for cut in mix.slices.values())
     found = {}
     for readings in (readings for readings in by_file.values() if len(readings) > 1):
         if has_test or config.validation.fraction or config.validation.every:
-            _require_same_rows(readings)
-        for file in readings if config.validation.fraction else ():
+            _require_same_rows({file: source for source, file in readings})
+        for key, file in readings.items() if config.validation.fraction else ():
             place = {"path": file.path, "remote": file.remote, "download": file.download}
-            others = dict.fromkeys(replace(other, **place) for other in readings)
-            found[file] = [other for other in others if _wording(other) != _wording(file)]
+            others = dict.fromkeys(replace(other, **place) for other in readings.values())
+            found[key] = [other for other in others if _wording(other) != _wording(file)]
     return found
 
 

@@ -21,6 +21,11 @@ def members_path(job_id: str) -> str:
     return f"{verdicts_path(job_id)}.members"
 
 
+def examples_path(job_id: str) -> str:
+    """JSON: by reason, the positions and first characters of a few dropped rows."""
+    return f"{verdicts_path(job_id)}.examples"
+
+
 def verdicts_path(job_id: str) -> str:
     rule, _, shard_key = job_id.partition("/")
     return f"{STATE}/rows/{shard_key}.fates{'' if rule == 'tokenize' else '.counted'}"

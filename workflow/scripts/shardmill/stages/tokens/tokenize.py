@@ -1,5 +1,6 @@
 """The steps that read the sources: sample them for the tokenizer, judge their rows, encode them."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -19,7 +20,7 @@ from shardmill.overlap import ahead
 from shardmill.paths import BAD_ROWS, TOKENIZER
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN, Profile
 from shardmill.stages.tokens.reading import note_inputs, read_shard
-from shardmill.stages.tokens.spec import members_path, token_prefix, verdicts_path
+from shardmill.stages.tokens.spec import examples_path, members_path, token_prefix, verdicts_path
 from shardmill.tokenizer.encoder import sample_of, warm_encoder
 from shardmill.tokenizer.frozen import FreezeSpec
 
@@ -107,6 +108,10 @@ def _recorded_rows(spec: ShardSpec, run: Run, stats: dict[str, Any]) -> Iterator
             run.progress(step.done, 1)
     note_inputs(step, run)
     run.skipped_bad_rows = bool(shown)
+    if step.examples:
+        run.write(examples_path(run.job.id), msgspec.json.encode(step.examples, order="sorted"))
+    if spec.filters:
+        run.versions["unicode"] = unicodedata.unidata_version
     scan = f"scan/{spec.shard.key}"
     if spec.curated and load_receipt(scan).stats["text_digest"] != step.stats["text_digest"]:
         raise ShardmillError(

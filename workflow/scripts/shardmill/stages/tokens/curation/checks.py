@@ -1,7 +1,6 @@
 """Check a sample of the rows that were dropped as copies or benchmark text against their texts."""
 
 import random
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -23,16 +22,15 @@ from shardmill.stages.tokens.curation.spec import (
 )
 from shardmill.stages.tokens.judged import Judged, Row
 from shardmill.stages.tokens.reading import read_shard
+from shardmill.stages.tokens.retokenize import require_as_built
 
 MOST_SHARDS = 4  # that are sampled, and as many for the matches of each
 LEEWAY = 0.15  # six times the error of a sketch
 
 
 class CurationChecks:
-    def __init__(
-        self, audit: Audit, shards: list[Judged], require_as_built: Callable[[Judged], None]
-    ) -> None:
-        self._audit, self._require_as_built = audit, require_as_built
+    def __init__(self, audit: Audit, shards: list[Judged]) -> None:
+        self._audit = audit
         self._shards = {shard.receipt.key: shard for shard in shards}
         self._draw = random.Random(audit.seed)
 
@@ -93,9 +91,11 @@ class CurationChecks:
                     audit.wrong(path, f"{row} was dropped for {match}, which {fault}")
 
     def _texts(self, shard: Judged, positions: list[int]) -> dict[int, str]:
-        self._require_as_built(shard)
+        require_as_built(self._audit, shard)
         wanted, texts = sorted(set(positions), reverse=True), {}
-        for step in read_shard(ShardSpec(shard.spec.shard, Validation())):
+        for step in read_shard(
+            ShardSpec(shard.spec.shard, Validation(), filters=shard.spec.filters)
+        ):
             while (
                 (batch := step.batch) and wanted and wanted[-1] < batch.position + len(batch.texts)
             ):

@@ -1,7 +1,5 @@
 """results/dropped/: each dropped row of a shard, with its reason and what it matched."""
 
-import os
-from bisect import bisect_left
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +9,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from shardmill.corpus.verdicts import DROPPED, DUPLICATES, blocks_of
 from shardmill.jobs.receipt import load_receipt
@@ -26,6 +23,7 @@ from shardmill.stages.tokens.curation.spec import (
     DroppedSpec,
     dropped_path,
     path_of,
+    records_in,
 )
 from shardmill.stages.tokens.judged import Judged
 
@@ -61,18 +59,6 @@ class Places:
 @lru_cache(2)
 def _places(path: str, finished_ns: int) -> Places:
     return Places(path)
-
-
-def records_in(path: str, dtype: Any, positions: range) -> NDArray[Any]:
-    """Of a file that is in the order of their positions."""
-    if not os.path.getsize(path):
-        return np.empty(0, dtype)
-    records = np.memmap(path, dtype, "r")
-    start, stop = (
-        bisect_left(records, edge, key=lambda record: record["position"])
-        for edge in (positions.start, positions.stop)
-    )
-    return np.array(records[start:stop])
 
 
 def list_dropped(spec: DroppedSpec, run: Run) -> dict[str, Any]:

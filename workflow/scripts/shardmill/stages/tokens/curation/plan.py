@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from shardmill.config.model import Config
+from shardmill.corpus.filters import Filter
 from shardmill.corpus.shard import Shard
 from shardmill.corpus.verdicts import ShardSpec, Validation
 from shardmill.jobs.job import Job, Needs, digest
@@ -57,10 +58,12 @@ class Curation:
             mem_mb=500 + 20 * work // 10**6,
         )
 
-    def add_scans(self, shards: list[Shard]) -> None:
+    def add_scans(self, shards: list[Shard], filters: dict[str, list[Filter]]) -> None:
         dedup = self._config.dedup
         for shard in filter(self._is_scanned, shards):
-            job, decontaminates = self._reading(shard), bool(self._config.decontaminate)
+            own = filters[shard.source]
+            job = self._reading_job(ShardSpec(shard, Validation(), filters=own))
+            decontaminates = bool(self._config.decontaminate)
             rows = band_rows(dedup.near) if dedup and shard.source in self._compared else None
             job = replace(
                 job,
@@ -69,11 +72,11 @@ class Curation:
                 kind="",
                 title=f"Scan {shard.title}",
                 step=f"{__package__}.scan:scan",
-                spec=ScanSpec(shard, decontaminates, rows),
+                spec=ScanSpec(shard, decontaminates, rows, own),
                 version=1,
                 needs=job.needs | ({INDEX_JOB: [INDEX]} if decontaminates else {}),
-                mem_mb=1000 + self._index_mb,
-                minutes=10 + job.work // BYTES_PER_MINUTE,
+                mem_mb=job.mem_mb + self._index_mb,
+                minutes=job.minutes + job.work // BYTES_PER_MINUTE,
             )
             self._plan.add(job)
         order = {source: number for number, source in enumerate(self._compared)}
@@ -127,7 +130,7 @@ class Curation:
         return needs
 
     def add_lists(self, judging: list[Job]) -> None:
-        if not (self._config.dedup or self._config.decontaminate):
+        if not self._config.drops_rows():
             return
         for job in judging:
             shard, needs = job.spec.shard, {job.id: [verdicts_path(job.id), "verdicts", "ranges"]}

@@ -103,7 +103,9 @@ def scan(spec: ScanSpec, run: Run) -> dict[str, Any]:
     finder = finder_of(load_receipt(INDEX_JOB).finished_ns) if spec.decontaminates else None
     drops, hits = run.create(path_of(key, "drops")), run.create(path_of(key, "hits"))
     keys = _Keys(run.create(path_of(key, "keys")), run.create(path_of(key, "sketches")))
-    steps = read_shard(ShardSpec(spec.shard, Validation()), 1, run.settings.skip_bad_rows)
+    steps = read_shard(
+        ShardSpec(spec.shard, Validation(), filters=spec.filters), 1, run.settings.skip_bad_rows
+    )
     for step in ahead(steps) if run.threads > 1 else steps:
         run.skipped_bad_rows |= bool(step.bad_rows)
         if not (batch := step.batch):
@@ -117,6 +119,8 @@ def scan(spec: ScanSpec, run: Run) -> dict[str, Any]:
             found = finder.hits(words := words_of(whole))
             reasons[found[:, 0]] = CURATED.index("contaminated")
             hits.write((found + [batch.position, 0, 0]).astype("<i8").tobytes())  # as HIT
+        if spec.filters:
+            reasons += (batch.verdicts + len(CURATED)) * (batch.verdicts >= DROPPED)
         drops.write(reasons.data)
         if spec.band_rows is not None:
             if spec.band_rows and (has_chats or not words):
@@ -125,7 +129,8 @@ def scan(spec: ScanSpec, run: Run) -> dict[str, Any]:
         run.progress(step.done, 1)
     note_inputs(step, run)
     run.versions = {"unicode": unicodedata.unidata_version}
-    return {name: step.stats[name] for name in ("rows", "ranges", "text_digest")} | keys.close()
+    kept = ["rows", "ranges", "text_digest", *(["verdicts"] if spec.filters else [])]
+    return {name: step.stats[name] for name in kept} | keys.close()
 
 
 class _Keys:

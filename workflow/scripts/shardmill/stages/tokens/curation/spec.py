@@ -1,11 +1,15 @@
 """The settings and files of the curation jobs."""
 
 import math
+import os
+from bisect import bisect_left
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from shardmill.corpus.filters import Filter
 from shardmill.corpus.shard import Shard
 from shardmill.paths import DROPPED_ROWS, STATE
 
@@ -29,10 +33,11 @@ class IndexSpec(msgspec.Struct):
     origins: str  # a digest of the files' names, which the dropped lists quote
 
 
-class ScanSpec(msgspec.Struct):
+class ScanSpec(msgspec.Struct, omit_defaults=True):
     shard: Shard
     decontaminates: bool
     band_rows: int | None  # 0 for exact copies only, and None for no dedup
+    filters: list[Filter] = []
 
 
 class ListSpec(msgspec.Struct):
@@ -71,3 +76,15 @@ def path_of(shard_key: str, kind: str) -> str:
 
 def dropped_path(shard_key: str) -> str:
     return f"{DROPPED_ROWS}/{shard_key}.parquet"
+
+
+def records_in(path: str, dtype: Any, positions: range) -> NDArray[Any]:
+    """Of a file that is in the order of their positions."""
+    if not os.path.getsize(path):
+        return np.empty(0, dtype)
+    records = np.memmap(path, dtype, "r")
+    start, stop = (
+        bisect_left(records, edge, key=lambda record: record["position"])
+        for edge in (positions.start, positions.stop)
+    )
+    return np.array(records[start:stop])
