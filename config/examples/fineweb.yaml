@@ -6,9 +6,9 @@ sources:
   web:
     files: "crawl/{subset}/**/*.warc.wet.gz"  # a subset for each crawl, such as CC-MAIN-2024-10
     filters:
-      - language: {keep: [en], min: 0.65}
       - gopher_repetition
       - gopher_quality
+      - language: {keep: [en], min: 0.65}  # far slower than those, so it gets only what they leave
       - c4: {terminal_punctuation: false}
       - fineweb
       - pii

@@ -1,5 +1,6 @@
 """`shardmill job ID THREADS` runs one job of the plan that `shardmill job plan 1 DRAFT` has set."""
 
+import ctypes
 import faulthandler
 import gc
 import os
@@ -9,6 +10,8 @@ import sys
 from shardmill.jobs.execute import execute
 from shardmill.jobs.planfile import put_in_force
 from shardmill.jobs.run import WarmUp, alone
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def main(arguments: list[str]) -> None:
@@ -21,6 +24,10 @@ def main(arguments: list[str]) -> None:
 def prepare_process() -> None:
     faulthandler.enable()  # a crash in a library leaves its place in the log
     gc.set_threshold(100_000)  # a batch is many new objects, none in a cycle
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        # Or glibc hands each batch's arrays back, and the page faults take a sixth of the time.
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
     signal.signal(signal.SIGTERM, _cancel)
     signal.signal(signal.SIGINT, _cancel)
 

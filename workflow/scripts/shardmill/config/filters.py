@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_type_hints
 from pydantic import (
     BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     create_model,
     model_serializer,
@@ -17,6 +18,7 @@ from shardmill.urls import has_credentials
 
 
 class _Keys(Section):
+    model_config = ConfigDict(use_attribute_docstrings=False)  # made classes have no source
     filter_name: ClassVar[str]
 
     @model_validator(mode="after")
@@ -54,6 +56,8 @@ def _keys_of(name: str) -> type[BaseModel]:
 
 
 class _OneFilter(Section):
+    model_config = _Keys.model_config
+
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, value: Any) -> Any:

@@ -36,9 +36,8 @@ def judge(pages: Pages, settings: Settings) -> Rules:
     yield "too_many_words", proper > settings.max_words
     yield "short_words", characters / proper < settings.min_mean_word_length
     yield "long_words", characters / proper > settings.max_mean_word_length
-    hashes = pages.each(lambda text: text.count("#") if "#" in text else 0)
+    hashes, ellipses = _count_marks(*pages.characters, pages.alive)
     yield "too_many_hashes", hashes / total > settings.max_hashes_per_word
-    ellipses = pages.each(lambda text: text.count("...") + text.count("…"))
     yield "too_many_ellipses", ellipses / total > settings.max_ellipses_per_word
 
     lines, text = pages.lines, pages.characters[0]
@@ -69,6 +68,23 @@ def _count_words(kinds: Any, lengths: Any, edges: Any) -> Any:
             proper, characters = proper + is_proper, characters + is_proper * np.int64(lengths[at])
             with_letters += kinds[at] & LETTER
         counts[0, page], counts[1, page], counts[2, page] = proper, characters, with_letters
+    return counts
+
+
+@kernel
+def _count_marks(text: Any, edges: Any, alive: Any) -> Any:
+    counts = np.zeros((2, len(alive)), np.int64)
+    for page in np.flatnonzero(alive):
+        own, hashes, ellipses, triples = text[edges[page] : edges[page + 1]], 0, 0, 0
+        for at in range(len(own)):
+            hashes, ellipses = hashes + (own[at] == ord("#")), ellipses + (own[at] == ord("…"))
+        for at in range(len(own) - 2):
+            triples += (own[at] == ord(".")) & (own[at + 1] == ord(".")) & (own[at + 2] == ord("."))
+        run = 0
+        for at in range(len(own) if triples else 0):  # unlike those above, a slow loop
+            run = (1 if run == 3 else run + 1) if own[at] == ord(".") else 0
+            ellipses += run == 3
+        counts[0, page], counts[1, page] = hashes, ellipses
     return counts
 
 

@@ -25,6 +25,7 @@ def add_text_jobs(plan: Plan, name: str, file_format: str, sources: list[str]) -
             "write:write_text",
             TextSpec(name, file_format, origin.id, key),
             needs=needs,
+            kind=origin.kind,  # its worker has the filters' compiled code
             work=origin.work,
             threads=2,
             mem_mb=1000,

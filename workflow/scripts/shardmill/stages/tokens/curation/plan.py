@@ -29,11 +29,13 @@ from shardmill.stages.tokens.curation.spec import (
     band_rows,
     path_of,
 )
-from shardmill.stages.tokens.spec import verdicts_path
+from shardmill.stages.tokens.spec import TOKENIZING, verdicts_path
 
 PARTITION_BYTES = 256 << 20  # of text
 BYTES_PER_MINUTE = 200 << 20
 
+# These borrow the workers of the sources, which would otherwise have to make room.
+_BESIDE_SOURCES: dict[str, Any] = {"kind": TOKENIZING, "mem_mb": 1000}
 # A job that reads these rows, with all that it needs for that.
 ReadingJob = Callable[[ShardSpec], Job]
 
@@ -148,10 +150,10 @@ class Curation:
                 "dropped:list_dropped",
                 spec,
                 needs=needs,
-                kind="listing",
+                **_BESIDE_SOURCES,
             )
         title = "Account for the dropped rows"
-        self._add(CLOSE_JOB, title, "ledger:close_curation", {}, is_final=True, kind="listing")
+        self._add(CLOSE_JOB, title, "ledger:close_curation", {}, is_final=True, **_BESIDE_SOURCES)
 
     def _is_scanned(self, shard: Shard) -> bool:
         return bool(self._config.decontaminate) or shard.source in self._compared
