@@ -6,7 +6,7 @@ LISTED_FILES = (
     r"exports/[^/]+/[^/]+",
     r"tokenizer/(?!(tokenizer|shardmill)\.json)[^/]+",
     r"\.shardmill/curation/(items\.json|shards/.+\.(copies|members))",
-    r"tokens/manifest\.json",
+    r"tokens/manifest\.json|(mix-)?tokens/.+\.mask",
     r"(bad-rows|\.shardmill/(downloads|origins|shuffle))/.+",
     r"\.shardmill/(rows/.+\.(fates|members|examples)|exports/[^/]+/tokenizer\.json)",
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
 # Control characters but tab and newline, the marks that reorder text, and lone surrogates.
@@ -22,6 +23,13 @@ def quoted(text: str, most: int | None = None) -> str:
         head, tail = text[: most * 3 // 4], text[-(most // 4) :]
         text = f"{head} [... {len(text) - len(head + tail):,} characters ...] {tail}"
     return "\n".join(f"  | {line}" for line in text.split("\n"))
+
+
+def with_loss_marked(decode: Callable[[list[int]], str], ids: list[int], loss: list[int]) -> str:
+    """The text, with ⟦ and ⟧ around the tokens that have loss."""
+    runs = groupby(zip(ids, loss, strict=True), lambda token: token[1])
+    texts = ((has_loss, decode([own for own, _ in tokens])) for has_loss, tokens in runs)
+    return "".join(f"⟦{text}⟧" if has_loss else text for has_loss, text in texts)
 
 
 def short(amount: float, unit: str = "") -> str:

@@ -61,9 +61,10 @@ def _sample_text(sample: dict[str, Any]) -> str:
     for document in sample["documents"]:
         (start, stop), length = document["tokens"], document["document_tokens"]
         share = f"all {length:,}" if stop - start == length else f"{start}:{stop} of its {length:,}"
+        text = document.get("text_with_loss", document["text"])
         blocks.append(
             f"At {document['position']}: {document['file']}, row {document['row']} "
-            f"({_source(document)}), {share} tokens\n{quoted(document['text'])}"
+            f"({_source(document)}), {share} tokens\n{quoted(text)}"
         )
     return "\n\n".join(blocks)
 

@@ -1,7 +1,7 @@
 """The `datasets` section."""
 
 from collections import Counter
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -25,6 +25,10 @@ class DatasetConfig(Section):
     """Drop documents with more tokens, BOS and EOS included."""
     context_length: Length | None = None
     """huggingface and litdata: the tokens in each block."""
+    packing: Literal["concat", "best_fit", "none"] | None = None
+    """huggingface: join documents and cut blocks, fit whole ones into rows, or give each a row."""
+    labels: bool | None = None
+    """huggingface: write the column `labels`. `best_fit` and `none` always do."""
     blocks_per_chunk: Count | None = None
     """litdata: by default, as many as make 64 MiB."""
     tokens_per_file: Count | None = None
@@ -74,6 +78,12 @@ class DatasetConfig(Section):
         return self
 
     def _complete_blocks(self) -> None:
+        if self.packing not in (None, "concat"):
+            if self.labels is False:
+                raise ValueError(f"`packing: {self.packing}` always writes `labels`")
+            self.labels = True
+        if self.packing == "none" and not self.context_length:
+            return
         if not self.context_length:
             raise ValueError(f"{self.format} needs a `context_length`")
         if self.context_length > CHUNK_TOKENS:

@@ -1,5 +1,6 @@
 """The `mixes` section."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -77,6 +78,9 @@ class MixConfig(Section):
     """Whether to write the text too. By default only slice mixes do."""
     parts: int | None = Field(default=None, ge=1, le=99_999)
     """The number of training files. By default it follows the size of the input."""
+
+    def sources(self, everything: Iterable[str]) -> set[str]:
+        return {name.partition("/")[0] for name in self.slices or self.weights or everything}
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

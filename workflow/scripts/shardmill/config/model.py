@@ -1,6 +1,7 @@
 """The whole config. `python -m shardmill.config.model` prints its JSON schema."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -73,9 +74,19 @@ class Config(Section):
 
     def written_as_text(self) -> set[str]:
         """The sources and mixes that a dataset of text takes."""
+        return self._taken_by(own for own in self.datasets.values() if FORMATS[own.format].is_text)
+
+    def with_loss(self) -> set[str]:
+        """The sources and mixes that need a loss mask, since a dataset with labels takes them."""
+        taken = self._taken_by(own for own in self.datasets.values() if own.labels)
+        masked = {n for n, s in self.sources.items() if s.messages or s.prompt or s.transform}
+        mixed = {name: masked & mix.sources(self.sources) for name, mix in self.mixes.items()}
+        mixes = {name for name in taken & mixed.keys() if mixed[name]}
+        return (taken & masked).union(mixes, *(mixed[name] for name in mixes))
+
+    def _taken_by(self, datasets: Iterable[DatasetConfig]) -> set[str]:
         usual = [name for name, source in self.sources.items() if source.tokenize]
-        texts = (own for own in self.datasets.values() if FORMATS[own.format].is_text)
-        return {name for dataset in texts for name in dataset.from_ or usual}
+        return {name for dataset in datasets for name in dataset.from_ or usual}
 
 
 def schema_text() -> str:

@@ -8,7 +8,7 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 from shardmill.config.base import Section, Strings, Text, as_list
 from shardmill.config.filters import FilterConfig
 from shardmill.corpus.filetypes import ARCHIVES, FORMATS, USUAL_NAMES
-from shardmill.corpus.template import parse_template
+from shardmill.corpus.template import as_template, parse_template
 from shardmill.corpus.user_code import require_reference
 from shardmill.urls import has_credentials, redact
 from shardmill.wildcards import require_plain_choices
@@ -53,6 +53,10 @@ class SourceConfig(Section):
     """Text with fields in braces, such as "{question}\\n{answer}"."""
     messages: str | None = Field(None, min_length=1)
     """The field that holds a chat, which the chat template renders."""
+    prompt: str | None = None
+    """What has no loss: a field, or text with fields in braces. It goes with `completion`."""
+    completion: str | None = Field(None, min_length=1)
+    """What follows the prompt and has loss: a field, or text with fields in braces."""
     tools: bool = True
     """Whether a `tools` field beside a chat is given to the chat template."""
     system: bool = True
@@ -113,6 +117,13 @@ class SourceConfig(Section):
             parse_template(template)
         return template
 
+    @field_validator("prompt", "completion")
+    @classmethod
+    def _field_or_template(cls, value: str | None) -> str | None:
+        if value is not None:
+            parse_template(as_template(value))
+        return value
+
     @field_validator("transform", "reader")
     @classmethod
     def _names_a_function(cls, value: str | None) -> str | None:
@@ -133,13 +144,19 @@ class SourceConfig(Section):
         if (self.files is None) == (self.dataset is None):
             raise ValueError("give `files` or `dataset`" + (", not both" if self.files else ""))
         ways = [] if self.text == "text" else ["text"]
-        ways += [key for key in ("template", "messages", "transform") if getattr(self, key)]
+        ways += [
+            key for key in ("template", "messages", "prompt", "transform") if getattr(self, key)
+        ]
+        if (self.prompt is None) != (self.completion is None):
+            raise ValueError("`prompt` and `completion` go together")
         if len(ways) > 1:
             raise ValueError(f"give `{ways[0]}` or `{ways[1]}`, not both")
-        if not (self.messages or self.transform or (self.tools and self.system)):
+        if not (self.messages or self.prompt or self.transform or (self.tools and self.system)):
             raise ValueError("`tools` and `system` go with `messages` or a `transform`")
-        if self.messages and any(own.as_filter()[0] == "c4" for own in self.filters):
-            raise ValueError("the filter `c4` removes lines, which would break a chat")
+        if (self.messages or self.prompt) and any(
+            own.as_filter()[0] == "c4" for own in self.filters
+        ):
+            raise ValueError("the filter `c4` removes lines, which would break a chat or a prompt")
         if self.per_line and isinstance(self.separator, str):
             raise ValueError("give `per_line` or `separator`, not both")
         cuts = ("format", "members", "rows", "separator")

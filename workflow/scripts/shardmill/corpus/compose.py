@@ -1,18 +1,18 @@
-"""From whole rows to text, by a source's `text`, `template`, `messages` or `transform`."""
+"""From whole rows to text, by a source's `text`, `template`, `messages`, `prompt` and the like."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from shardmill.corpus.messages import as_messages, as_tools
 from shardmill.corpus.readers import AbsentFields, Bad, Rows, decode, describe, pick
 from shardmill.corpus.shard import FileRange
-from shardmill.corpus.template import Field, parse_template
+from shardmill.corpus.template import Field, Template, parse_template
 from shardmill.corpus.user_code import failure, load_function
 from shardmill.errors import ShardmillError
-from shardmill.tokenizer.chat import Chat, ChatError
+from shardmill.tokenizer.chat import Chat, ChatError, Marked
 
 if TYPE_CHECKING:
     from shardmill.tokenizer.chat_template import ChatTemplate
@@ -25,12 +25,15 @@ _FATAL = (OSError, MemoryError, ImportError)
 class Composer:
     """One serves all the files of a shard."""
 
-    def __init__(self, source: FileRange, mask: Callable[[Any], Any] | None = None) -> None:
+    def __init__(self, source: FileRange, mask: Callable[[Any], Any] = lambda own: own) -> None:
         """`mask` edits a chat's messages and tools before they are rendered."""
         self._source, self._mask = source, mask
         if source.template:
-            self._layout, self._fields = parse_template(source.template)
-            self._text_of = self._fill
+            self._layout, self._fields = template = parse_template(source.template)
+            self._text_of: Callable[[Any], Any] = partial(self._fill, template)
+        elif source.prompt:
+            self._halves = [parse_template(own) for own in (source.prompt, source.completion)]
+            self._chat_fields, self._text_of = source.chat_fields(), self._completed
         elif source.transform:
             self._function = load_function(source.transform)
             self._text_of = self._transform
@@ -72,15 +75,36 @@ class Composer:
         layout, blank = self._layout, ("",) * len(columns)
         return [layout % cells if cells != blank else "" for cells in zip(*columns, strict=True)]
 
-    def _fill(self, row: dict[str, Any]) -> Any:
-        cells = [self._cell(row, field) for field in self._fields]
+    def _completed(self, row: dict[str, Any]) -> Any:
+        values = [pick(row, name) for name in self._chat_fields]
+        if any(isinstance(value, list) for value in values):
+            return self._completed_chat(values[0], values[1], row)
+        halves = [self._fill(template, row) for template in self._halves]
+        if halves[1] and not halves[0]:  # its fields are blank, but its own words stay
+            halves[0] = self._halves[0].layout % (("",) * len(self._halves[0].fields))
+        bad = next((half for half in halves if isinstance(half, Bad)), None)
+        return bad or Marked.completing(*self._mask(halves))
+
+    def _completed_chat(self, prompt: Any, completion: Any, row: dict[str, Any]) -> Any:
+        """As in TRL's conversational datasets. Text alone is the user's, or the assistant's."""
+        if isinstance(prompt, Bad) or isinstance(completion, Bad):
+            return prompt if isinstance(prompt, Bad) else completion
+        prompt, completion = (
+            own if isinstance(own, list) else [{"role": role, "content": own}] if own else []
+            for own, role in ((prompt, "user"), (completion, "assistant"))
+        )
+        prompt = [own | {"weight": 0} if isinstance(own, dict) else own for own in prompt]
+        return self._chat(prompt + completion, "the prompt and completion", row)
+
+    def _fill(self, template: Template, row: dict[str, Any]) -> Any:
+        cells = [self._cell(row, field) for field in template.fields]
         faults = {cell.lacks: cell for cell in cells if isinstance(cell, Bad)}
         if faults and (not self._source.in_dataset or "" in faults):
             return faults.get("") or next(iter(faults.values()))
         for absent in faults.values():
             self._absent.note(absent)
         cells = ["" if isinstance(cell, Bad) else cell for cell in cells]
-        return self._layout % tuple(cells) if any(cells) else ""
+        return template.layout % tuple(cells) if any(cells) else ""
 
     def _cell(self, row: dict[str, Any], field: Field) -> str | Bad:
         value = pick(row, field.name)
@@ -114,6 +138,11 @@ class Composer:
             return self._chat(value, f"what {name} returned", row if isinstance(row, dict) else {})
         if isinstance(value, dict) and "messages" in value:
             return self._chat(value["messages"], f"what {name} returned", value)
+        if isinstance(value, dict) and value.keys() >= {"prompt", "completion"}:
+            halves = [value["prompt"], value["completion"]]
+            if set(map(type, halves)) != {str}:
+                return self._completed_chat(halves[0], halves[1], value)
+            return Marked.completing(*self._mask(halves))
         if value is None or isinstance(value, str):
             return FILTERED if value is None else value
         return Bad(f"{name} returned {describe(value)}, not text, a chat or None")
@@ -127,13 +156,12 @@ class Composer:
             return Bad(str(error))
         if not messages:
             return None
-        if self._mask:
-            messages, tools = self._mask([messages, tools])
+        messages, tools = self._mask([messages, tools])
         if not self._source.tokenizer:
             return Chat.untemplated(messages)
         template = self._chat_template
         try:
-            return template.render(messages, tools)
+            return template.render(messages, tools, self._source.with_loss)
         except ChatError as error:
             return Bad(str(error))
         except Exception as error:

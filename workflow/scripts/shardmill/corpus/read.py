@@ -22,7 +22,7 @@ from shardmill.corpus.shard import FileRange
 from shardmill.corpus.streams import HashingReader, open_stream
 from shardmill.errors import ShardmillError
 from shardmill.printable import without_surrogates
-from shardmill.tokenizer.chat import Chat
+from shardmill.tokenizer.chat import Marked
 
 
 class Texts(NamedTuple):
@@ -120,7 +120,7 @@ class FileReader:
                 batch.dropped[index] = "empty"
             elif not isinstance(value, str):
                 batch.dropped[index] = self._reject(value, rows, index)
-            elif isinstance(value, Chat):
+            elif isinstance(value, Marked):
                 self.repaired += value.repaired
             elif not (rows.checked or value.isascii()):
                 value, repaired = without_surrogates(value)

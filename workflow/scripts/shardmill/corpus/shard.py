@@ -43,7 +43,10 @@ class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     field: str = "text"
     template: str = ""
     messages: str = ""
+    prompt: str = ""  # a template, as is `completion`
+    completion: str = ""
     transform: str = ""
+    with_loss: bool = False  # a dataset asks for labels, so a chat needs its turns found
     tokenizer: str = TOKENIZER  # the folder whose template renders chats
     # Whether the fields of these names belong to the chat beside them.
     tools: bool = True
@@ -66,15 +69,22 @@ class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
     @property
     def field_key(self) -> str:
         """The key of the config that names the fields."""
-        return "template" if self.template else "messages" if self.messages else "text"
+        named = (key for key in ("template", "messages", "prompt") if getattr(self, key))
+        return next(named, "text").replace("prompt", "prompt` and `completion")
 
     @property
     def may_hold_chats(self) -> bool:
-        return bool(self.messages or self.transform)
+        return bool(self.messages or self.transform or self.chat_fields())
+
+    def chat_fields(self) -> list[str]:
+        """The prompt's and the completion's, if each is a field alone, which may hold messages."""
+        halves = [parse_template(own) for own in (self.prompt, self.completion) if own]
+        is_bare = all(own.layout == "%s" and not own.fields[0].indices for own in halves)
+        return [own.fields[0].name for own in halves if is_bare]
 
     @property
     def is_composed(self) -> bool:
-        return bool(self.template or self.may_hold_chats)
+        return bool(self.template or self.messages or self.prompt or self.transform)
 
     @property
     def whole_rows(self) -> bool:
@@ -90,8 +100,8 @@ class FileRange(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
 
     def fields(self) -> list[str]:
         """The fields that a file must have."""
-        if self.template:
-            return list(dict.fromkeys(f.name for f in parse_template(self.template).fields))
+        if template := self.template or self.prompt + self.completion:
+            return list(dict.fromkeys(f.name for f in parse_template(template).fields))
         return [] if self.transform else [self.messages or self.field]
 
     def optional_fields(self) -> list[str]:

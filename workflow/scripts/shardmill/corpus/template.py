@@ -15,6 +15,11 @@ class Template(NamedTuple):
     fields: list[Field]
 
 
+def as_template(value: str) -> str:
+    """Where a template is asked for, a field's name may stand alone."""
+    return value if "{" in value or "}" in value else f"{{{value}}}"
+
+
 def parse_template(template: str) -> Template:
     advice = "Write a field as {name}, and a brace itself as {{ or }}."
     try:

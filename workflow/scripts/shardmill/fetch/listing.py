@@ -19,6 +19,7 @@ from shardmill.corpus.filetypes import (
     file_type,
 )
 from shardmill.corpus.shard import FileRange, Shard
+from shardmill.corpus.template import as_template
 from shardmill.errors import ShardmillError
 from shardmill.fetch.bundles import Named, shards_of
 from shardmill.fetch.recorded import Record
@@ -63,6 +64,8 @@ def list_source(record: Record, source: SourceConfig, missing_ok: bool = False) 
         settings[key] = getattr(source, key)
     for key in ("template", "messages", "transform", "reader", "delimiter", "members", "rows"):
         settings[key] = getattr(source, key) or ""
+    for key in ("prompt", "completion") if source.prompt else ():
+        settings[key] = as_template(getattr(source, key))
     if source.reader:
         settings["format"] = "python"
     elif source.format:

@@ -3,8 +3,8 @@
 A format is the module `shardmill.formats.<name>`. A packed one, whose samples are blocks of
 `context_length` tokens, has `write_blocks`. A joined one, whose loader cuts samples from a few
 large files, has `write_file`. Either has `index` if its loader needs a list of the files.
-For `shardmill verify`, each has `read_ids`, which raises ValueError for a file that its loader
-would misread, and `listed_files` beside `index`.
+For `shardmill verify`, each has `read_ids` or `read_columns`, which raises ValueError for a file
+that its loader would misread, and `listed_files` beside `index`.
 
 A format of text has `EXTENSION`, a `Writer` of rows and `read_texts` instead.
 """
@@ -31,7 +31,7 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "huggingface": Format(("context_length",), "pyarrow"),
+    "huggingface": Format(("context_length", "packing", "labels"), "pyarrow"),
     "litdata": Format(("context_length", "blocks_per_chunk"), "litdata", "litdata", 1000),
     "megatron": Format(("tokens_per_file", "weights"), tokens_per_file=10**10, blended=True),
     # llm.c and modded-nanogpt fail past 2 GiB, and the last file may be nearly twice as long.

@@ -5,6 +5,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
+from shardmill.formats.documents import Documents
+
+Columns = dict[str, Documents]  # some rows of a packed format, as int32 values
+
 
 class Folder(NamedTuple):
     """Where a format writes. Both functions take a bare file name."""

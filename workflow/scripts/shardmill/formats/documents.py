@@ -8,10 +8,16 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+NO_LABEL = -100  # what PyTorch's loss ignores
+
 
 class Documents(NamedTuple):
     ids: NDArray[Any]  # every document's ids, end to end
     lengths: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, each: list[NDArray[Any]]) -> "Documents":
+        return cls(np.concatenate(each), np.fromiter(map(len, each), np.int64, len(each)))
 
     def select(self, wanted: NDArray[np.bool_]) -> "Documents":
         if wanted.all():
@@ -54,3 +60,10 @@ def read_rest(file: BinaryIO, dtype: str) -> Iterator[NDArray[Any]]:
     """The ids from here to the end of the file, in batches."""
     while block := file.read(8 << 20):
         yield np.frombuffer(block, dtype)
+
+
+def edges_of(sizes: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each of these things starts, end to end, and where the last stops."""
+    edges = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=edges[1:])
+    return edges

@@ -1,34 +1,39 @@
 """The folder that `datasets.load_from_disk` opens: Arrow streams, listed in state.json."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shardmill.formats.dataset_files import DataFile, Folder, Listing
+from shardmill.formats.dataset_files import Columns, DataFile, Folder, Listing
+from shardmill.formats.documents import Documents, edges_of
 
 INDEX = "state.json"
 
 
-def write_blocks(
-    folder: Folder, part: int, batches: Iterable[NDArray[np.int32]], *, context_length: int
-) -> list[DataFile]:
+def write_blocks(folder: Folder, part: int, batches: Iterable[Columns]) -> list[DataFile]:
     import pyarrow as pa
 
-    schema = pa.schema([("input_ids", pa.list_(pa.int32()))])
-    written = DataFile(f"data-{part}.arrow", 0)
+    first, kind = next(batches := iter(batches)), pa.list_(pa.int32())
+    schema, written = pa.schema(dict.fromkeys(first, kind)), DataFile(f"data-{part}.arrow", 0)
+    counts: Counter[str] = Counter()
     with folder.create(written.name) as file, pa.ipc.new_stream(file, schema) as writer:
-        for blocks in batches:
-            # From buffers, because `pa.array` imports pandas.
-            ids = pa.Array.from_buffers(pa.int32(), blocks.size, [None, pa.py_buffer(blocks)])
-            offsets = pa.py_buffer(np.arange(0, blocks.size + 1, context_length, dtype=np.int32))
-            rows = pa.Array.from_buffers(
-                schema.types[0], len(blocks), [None, offsets], children=[ids]
-            )
-            writer.write_batch(pa.RecordBatch.from_arrays([rows], schema=schema))
-            written.tokens += blocks.size
+        for columns in chain([first], batches):
+            arrays = []
+            for values, lengths in columns.values():
+                # From buffers, because `pa.array` imports pandas.
+                ids = pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
+                offsets = pa.py_buffer(edges_of(lengths).astype(np.int32))
+                arrays += [
+                    pa.Array.from_buffers(kind, len(lengths), [None, offsets], children=[ids])
+                ]
+            writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=schema))
+            written.tokens += len(columns["input_ids"].ids)
+            if labels := columns.get("labels"):
+                counts.update(rows=len(labels.lengths), loss=int(np.count_nonzero(labels.ids >= 0)))
+    written.details = dict(counts)
     return [written]
 
 
@@ -46,17 +51,20 @@ def index(listing: Listing) -> dict[str, str]:
     return {"dataset_info.json": "{}\n", INDEX: json.dumps(state, indent=1) + "\n"}
 
 
-def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
+def read_columns(path: str) -> Iterator[Columns]:
     import pyarrow as pa
 
     with pa.OSFile(path) as file:
         for batch in pa.ipc.open_stream(file):
-            rows = batch.column("input_ids")
-            rows.validate(full=True)
-            ids = rows.flatten()
-            if ids.type != pa.int32() or (np.diff(np.from_dlpack(rows.offsets)) != block).any():
-                raise ValueError(f"its rows are not each {block:,} int32 ids")
-            yield np.from_dlpack(ids)
+            batch.validate(full=True)
+            if set(batch.schema.types) != {pa.list_(pa.int32())}:
+                raise ValueError("its columns are not lists of int32")
+            yield {
+                name: Documents(
+                    np.from_dlpack(rows.flatten()), np.diff(np.from_dlpack(rows.offsets))
+                )
+                for name, rows in zip(batch.schema.names, batch.columns, strict=True)
+            }
 
 
 def listed_files(index: str) -> list[str]:

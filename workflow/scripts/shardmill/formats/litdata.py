@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.formats.dataset_files import DataFile, Folder, Listing
+from shardmill.formats.dataset_files import Columns, DataFile, Folder, Listing
 from shardmill.formats.documents import read_rest
 
 INDEX = "index.json"
@@ -21,7 +21,7 @@ INDEX = "index.json"
 def write_blocks(
     folder: Folder,
     part: int,
-    batches: Iterable[NDArray[np.int32]],
+    batches: Iterable[Columns],
     *,
     context_length: int,
     blocks_per_chunk: int,
@@ -47,7 +47,8 @@ def write_blocks(
             item_loader=TokensLoader(context_length),
         )
         # As tensors, because the loader returns the type that was written and litgpt needs those.
-        blocks = (block for batch in batches for block in torch.from_numpy(batch))
+        arrays = (batch["input_ids"].ids.reshape(-1, context_length) for batch in batches)
+        blocks = (block for array in arrays for block in torch.from_numpy(array))
         for number, block in enumerate(blocks):
             writer.add_item(number, block)
         writer.done()

@@ -15,10 +15,15 @@ from numpy.typing import NDArray
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 
+MASK = ".mask"  # beside a .bin, a byte for each token: 1 where it has loss
 _MAGIC = b"MMIDIDX\0\0"
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype, sequences, documents + 1
 _DTYPE_CODES = {"uint16": 8, "int32": 4}
 _INDEX_ROWS = 1 << 20  # handled at a time, so that memory does not follow the shard
+
+
+def endings(has_mask: bool) -> list[str]:
+    return [".bin", ".idx", MASK] if has_mask else [".bin", ".idx"]
 
 
 class Index(NamedTuple):
@@ -68,6 +73,16 @@ def read_document(prefix: str, number: int) -> NDArray[Any]:
     if not len(lengths) or min(lengths[0], offsets[0]) < 0:
         raise ShardmillError(f"{prefix}.idx has no document {number:,}. Run `shardmill verify`.")
     return np.fromfile(f"{prefix}.bin", index.dtype, int(lengths[0]), offset=int(offsets[0]))
+
+
+def read_mask(prefix: str, number: int) -> NDArray[np.uint8]:
+    """Of one document. Without a mask, every token has loss."""
+    index = read_index(f"{prefix}.idx")
+    length = int(index.lengths(number, number + 1)[0])
+    if not os.path.exists(prefix + MASK):
+        return np.ones(length, np.uint8)
+    start = int(index.byte_offsets(number, number + 1)[0]) // np.dtype(index.dtype).itemsize
+    return np.fromfile(prefix + MASK, np.uint8, length, offset=start)
 
 
 def has_own_document_table(index: Index) -> bool:

@@ -3,12 +3,16 @@
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from shardmill import stages
 from shardmill.corpus.verdicts import SPLITS
 from shardmill.errors import ShardmillError, some
-from shardmill.formats.token_shard import read_document
+from shardmill.formats.documents import NO_LABEL
+from shardmill.formats.token_shard import read_document, read_mask
 from shardmill.jobs.built import last_build, name_of
 from shardmill.paths import TOKENIZER
+from shardmill.printable import with_loss_marked
 from shardmill.stages.tokens.judged import Row
 from shardmill.stages.tokens.samples import Samples, damaged, rows_named
 from shardmill.tokenizer.frozen import PUBLISHED
@@ -46,7 +50,7 @@ class Tracer:
             tokenizer = Tokenizer.from_file(f"{TOKENIZER}/{PUBLISHED}")
         except Exception:  # `tokenizers` raises plain Exceptions
             raise damaged(f"{TOKENIZER}/{PUBLISHED}") from None
-        ids, documents = list[int](), []
+        ids, loss, documents = list[int](), list[int](), []
         for shard, group in groupby(sample.pieces, lambda piece: piece.shard):
             shard.require_whole()
             pieces = list(group)
@@ -62,6 +66,12 @@ class Tracer:
                     }
                 )
                 ids += own
+                if sample.has_labels:
+                    loss += read_mask(shard.prefix, piece.document)[
+                        piece.start : piece.stop
+                    ].tolist()
+                    marked = with_loss_marked(tokenizer.decode, own, loss[-len(own) :])
+                    documents[-1]["text_with_loss"] = marked
         return {
             **facts,
             "file": sample.file,
@@ -69,6 +79,7 @@ class Tracer:
             "documents": documents,
             "text": tokenizer.decode(ids),
             "ids": ids,
+            **({"labels": np.where(loss, ids, NO_LABEL).tolist()} if loss else {}),
         }
 
     def row(

@@ -15,6 +15,7 @@ class TokenShard(NamedTuple):
     prefix: str  # the path without .bin or .idx
     job: str  # the job that writes it; its stats hold {split: {"documents": n, "tokens": n}}
     text_bytes: int  # an estimate of the text behind it, known before any job has run
+    has_mask: bool
 
 
 class Plan:

@@ -12,7 +12,7 @@ from shardmill.stages import homes
 # What `datasets`, Megatron, litdata and Snakemake leave beside the data.
 _HARMLESS = re.compile(r"/cache-\w+\.arrow$|/cache/\w+_indices/|\.(lock|cnt|snakemake_timestamp)$")
 _LIKE_OURS = re.compile(
-    r"\.(bin|idx|parquet|arrow|jsonl|jsonl\.gz|jinja)$|/(README\.md|blend\.txt|report\.html)$"
+    r"\.(bin|idx|mask|parquet|arrow|jsonl|jsonl\.gz|jinja)$|/(README\.md|blend\.txt|report\.html)$"
     r"|/(state|index|dataset_info|manifest|tokenizer|tokenizer_config|config)\.json$"
 )
 

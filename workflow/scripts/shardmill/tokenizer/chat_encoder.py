@@ -21,16 +21,21 @@ from shardmill.tokenizer.engines import (
     reference_engine,
     with_fallback,
 )
-from shardmill.tokenizer.frozen import FAST, PUBLISHED, Frozen
+from shardmill.tokenizer.frozen import FAST, Frozen
 from shardmill.tokenizer.library import Tokenizer
 from shardmill.tokenizer.probes import added_token_texts
 
 
 class ChatEncoder:
-    def __init__(self, folder: str, frozen: Frozen, count_fallback: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        folder: str,
+        frozen: Frozen,
+        tokenizer: Tokenizer,
+        count_fallback: Callable[[int], None],
+    ) -> None:
         self._folder, self._frozen, self._count_fallback = folder, frozen, count_fallback
         self._guarded = guarded_tokens(folder, frozen)
-        tokenizer = Tokenizer.from_file(f"{folder}/{PUBLISHED}")
         self._special = pattern_of(self._guarded)
         self._ids = {token["content"]: token["id"] for token in self._guarded}
         contents = {token_id: content for content, token_id in self._ids.items()}
@@ -43,15 +48,35 @@ class ChatEncoder:
         self.reference = reference_engine(tokenizer, True)
         self.engine = self._fast_if_exact() if frozen.engine != "tokenizers" else self.reference
 
-    def encode(self, chats: list[Chat]) -> list[NDArray[Any]]:
-        usual = iter(self.engine([str(chat) for chat in chats if not chat.parts]).each())
-        return [
-            self._framed(
-                chat,
-                self._guardedly(chat.parts) if chat.parts else self._verified(chat, next(usual)),
-            )
+    def encode(self, chats: list[Chat]) -> Documents:
+        """With BOS and EOS where the template has not put them."""
+        ids, lengths = self.bare(chats)
+        stops, bos, eos = np.cumsum(lengths), self._frozen.bos_ids, self._frozen.eos_ids
+        places, added = list[int](), list[int]()
+        for chat, length, stop in zip(chats, lengths.tolist(), stops.tolist(), strict=True):
+            chat.own_length, start = length, stop - length
+            if bos and ids[start:stop][: len(bos)].tolist() != bos:
+                chat.bos = len(bos)
+                places += [start] * len(bos)
+                added += bos
+            if eos and not self._ends_in_eos(chat, ids[start:stop]):
+                chat.eos = len(eos)
+                places += [stop] * len(eos)
+                added += eos
+        frames = [chat.bos + chat.eos for chat in chats] if added else 0
+        ids = np.insert(ids, places, added) if added else ids
+        return Documents(ids.astype(self._frozen.dtype), lengths + frames)
+
+    def bare(self, chats: list[Chat]) -> Documents:
+        usual = self.engine([str(chat) for chat in chats if not chat.parts])
+        if len(usual.lengths) == len(chats) and not self._must_verify:
+            return usual
+        rest = iter(usual.each())
+        each = [
+            self._guardedly(chat.parts) if chat.parts else self._verified(chat, next(rest))
             for chat in chats
         ]
+        return Documents.of(each)
 
     def _verified(self, chat: Chat, ids: NDArray[Any]) -> NDArray[Any]:
         if not self._must_verify:
@@ -74,20 +99,12 @@ class ChatEncoder:
         )
         return with_fallback(fast, fall_back) if exact else self.reference
 
-    def _framed(self, chat: Chat, ids: NDArray[Any]) -> NDArray[Any]:
-        """With BOS and EOS where the template has not put them. White space may follow its EOS."""
-        chat.own_length = len(ids)
-        bos, eos = self._frozen.bos_ids, self._frozen.eos_ids
-        if ids[: len(bos)].tolist() == bos:
-            bos = []
+    def _ends_in_eos(self, chat: Chat, ids: NDArray[Any]) -> bool:
+        """White space may follow it."""
         trimmed = chat.rstrip()
         spaces = len(chat[len(trimmed) :].encode())
         last_ids = ids[-(1 + 2 * spaces) :]  # a tokenizer may put a mark before the spaces
-        if eos and trimmed.endswith(self._eos_text) and eos[-1] in last_ids.tolist():
-            eos = []
-        if not (bos or eos):
-            return ids
-        return np.concatenate([np.array(bos, ids.dtype), ids, np.array(eos, ids.dtype)])
+        return trimmed.endswith(self._eos_text) and self._frozen.eos_ids[-1] in last_ids.tolist()
 
     def _guardedly(self, parts: list[str]) -> NDArray[Any]:
         """Encode with special tokens as text, and the template's own under unguessable names.

@@ -1,23 +1,39 @@
 """Render chats as transformers' `apply_chat_template` does, without its two seconds of import."""
 
-import json
 import re
 import secrets
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import jinja2
-import jinja2.ext
 import msgspec
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from shardmill.errors import ShardmillError
 from shardmill.printable import with_texts, without_surrogates
 from shardmill.tokenizer.chat import Chat, ChatError, Message
-from shardmill.tokenizer.chat_check import choose_form, in_form, outline, require_texts
+from shardmill.tokenizer.chat_check import (
+    Form,
+    Outline,
+    choose_form,
+    in_form,
+    outline,
+    require_texts,
+)
 from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, Frozen, load_frozen
+from shardmill.tokenizer.sandbox import CLOSING, OPENING, compile_template, is_tagged
 from shardmill.tokenizer.settings import CONFIG, TOKEN_MAP, named_tokens, read_template, settings_in
+from shardmill.tokenizer.skeleton import Skeleton
+from shardmill.tokenizer.turn_markers import Markers, learn_markers
+from shardmill.tokenizer.turns import (
+    CLOSING_MARK,
+    OPENING_MARK,
+    REMEDY,
+    Turns,
+    find_turns,
+    is_learnt,
+)
 
 
 class _Definition(msgspec.Struct):
@@ -53,34 +69,100 @@ class ChatTemplate:
         self._variables |= {"documents": None, "add_generation_prompt": False}
         self._form_for = lru_cache(1024)(partial(choose_form, self._render))
 
-        self._special = pattern_of(guarded_tokens(folder, frozen))
+        self._skeleton_for, self._markers_for = (
+            lru_cache(1024)(self._skeleton),
+            cache(self._markers),
+        )
+        self._is_twofold = self._templates["tool_use"] is not self._templates["default"]
+        self._special = pattern_of(guarded := guarded_tokens(folder, frozen))
+        in_json = (re.escape(msgspec.json.encode(token["content"])[1:-1]) for token in guarded)
+        self._special_in_json = re.compile(b"|".join(in_json) or b"(?!)")
         self._guarding = not frozen.parse_special_tokens
         # Digits pass unchanged through a template's trimming, case changes and JSON.
         self._mark = f"1{secrets.randbits(128):040d}".replace("9", "8") + "9"
 
-    def render(self, messages: list[Message], tools: list[Any]) -> Chat:
+    def render(self, messages: list[Message], tools: list[Any], with_loss: bool = False) -> Chat:
         """Raises ChatError if it would lose a part of the chat, and whatever the template does."""
-        form, fault = self._form_for(outline(messages), len(tools))
-        given = in_form(messages, form)
-        if self._guarding:
-            given, tools = with_texts([given, tools], self._hide)
-        text = self._render(given, tools)
+        turns = outline(messages)
+        form, fault = self._form_for(turns, len(tools))
+        text = self._guarded(messages, tools, form)
         if fault:
             raise ChatError(f"the chat template {fault}")
-        require_texts(messages, self._reveal(text) if self._mark in text else text)
-        text, repaired = without_surrogates(text)
+        parts = None
         if self._mark in text:
             parts = [self._reveal(part) for part in self._special.split(text)]
-            chat = Chat("".join(parts))
-            chat.parts = parts
-        else:
-            chat = Chat(text)
+            text = "".join(parts)
+        found = None
+        if with_loss and not tools:
+            skeleton = self._skeleton_for(turns, tuple(map(is_learnt, messages)), form)
+            found = skeleton.turns_in(messages, text) if skeleton else None
+        if not found:
+            require_texts(messages, text)
+            found = self._turns(messages, tools, form, text) if with_loss else None
+        text, repaired = (text, False) if text.isascii() else without_surrogates(text)
+        chat = Chat(text)
         chat.messages, chat.repaired = messages, repaired
+        if parts:
+            chat.parts = [without_surrogates(part)[0] for part in parts]
+        if found:
+            chat.edges, chat.is_open = found
         return chat
 
-    def _render(self, messages: list[Message], tools: list[Any]) -> str:
+    def _guarded(self, messages: list[Message], tools: list[Any], form: Form, **more: str) -> str:
+        given = [in_form(messages, form), tools]
+        if self._guarding and self._may_hold_special(given):
+            given = with_texts(given, self._hide)
+        return self._render(given[0], given[1], **more)
+
+    def _may_hold_special(self, value: Any) -> bool:
+        """Ten times quicker than a look at each text."""
+        try:
+            return bool(self._special_in_json.search(msgspec.json.encode(value)))
+        except (TypeError, ValueError, OverflowError):
+            return True
+
+    def _render(self, messages: list[Message], tools: list[Any], **more: Any) -> str:
         template = self._templates["tool_use" if tools else "default"]
-        return template.render(self._variables, messages=messages, tools=tools or None)
+        return template.render(self._variables, messages=messages, tools=tools or None, **more)
+
+    def _turns(self, messages: list[Message], tools: list[Any], form: Form, text: str) -> Turns:
+        def render(marked: list[Message]) -> str:
+            marks = {OPENING: OPENING_MARK, CLOSING: CLOSING_MARK}
+            return self._reveal(self._guarded(marked, tools, form, **marks))
+
+        tagged = is_tagged(self._templates["tool_use" if tools else "default"])
+        markers = (
+            None if tagged else self._markers_for(form.parts, bool(tools) and self._is_twofold)
+        )
+        return find_turns(messages, text, render, markers, self._special)
+
+    def _markers(self, parts: bool, with_tools: bool) -> Markers:
+        def probe(messages: list[Message], add_generation_prompt: bool) -> str:
+            template = self._templates["tool_use" if with_tools else "default"]
+            for json_text in (False, True):
+                with suppress(jinja2.TemplateError, TypeError, LookupError):
+                    return template.render(
+                        self._variables,
+                        messages=in_form(messages, Form(parts, json_text)),
+                        tools=[] if with_tools else None,
+                        add_generation_prompt=add_generation_prompt,
+                    )
+            return ""
+
+        markers = learn_markers(probe, self._special)
+        if not (markers.headers["user"] and markers.ends):
+            lacking = "token after" if markers.headers["user"] else "header before"
+            raise ShardmillError(
+                f"no loss mask can be made, since the chat template has no {lacking} the "
+                f"assistant's turn. {REMEDY}"
+            )
+        return markers
+
+    def _skeleton(self, turns: Outline, learnt: tuple[bool, ...], form: Form) -> Skeleton | None:
+        if not (messages := Skeleton.stand_in(turns, learnt)):
+            return None
+        text = self._guarded(messages, [], form)
+        return Skeleton(text, self._turns(messages, [], form, text))
 
     def _hide(self, text: str) -> str:
         """With each special token spelled in digits, so that it is told from the template's."""
@@ -93,44 +175,8 @@ class ChatTemplate:
         return re.sub(self._mark + "([0-9]{7})", lambda code: chr(int(code[1])), text)
 
 
-class _Generation(jinja2.ext.Extension):
-    """{% generation %} marks the assistant's text for loss masks, and changes no output."""
-
-    tags = {"generation"}
-
-    def parse(self, parser: Any) -> jinja2.nodes.Node:
-        next(parser.stream)
-        return jinja2.nodes.Scope(parser.parse_statements(("name:endgeneration",), True))
-
-
 def load_template(path: str) -> jinja2.Template:
-    return _compile(read_template(path), path)
-
-
-def _compile(source: str, name: str) -> jinja2.Template:
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
-    )
-    environment.filters["tojson"] = _to_json
-    environment.globals["raise_exception"] = _refuse
-    # Undefined, so that a template that checks for it takes its fixed date.
-    environment.globals["strftime_now"] = jinja2.Undefined(
-        "it asks for today's date, which would give other bytes each day. Put a copy of the "
-        "template, with a fixed date for strftime_now, in `tokenizer.chat_template`",
-        exc=ShardmillError,  # type: ignore[arg-type]
-    )
-    try:
-        return environment.from_string(source)
-    except jinja2.TemplateSyntaxError as error:
-        raise ShardmillError(f"{name}, line {error.lineno}: {error.message}") from None
-
-
-def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # Jinja's own escapes HTML
-
-
-def _refuse(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
+    return compile_template(read_template(path), path)
 
 
 def _templates(file: Path, frozen: Frozen, config: dict[str, Any]) -> dict[str, jinja2.Template]:
@@ -146,7 +192,7 @@ def _templates(file: Path, frozen: Frozen, config: dict[str, Any]) -> dict[str, 
             "Name a Jinja file in `tokenizer.chat_template`."
         )
     title = f"the chat template of {frozen.name}"
-    compiled = {name: _compile(named[name], title) for name in names if name in named}
+    compiled = {name: compile_template(named[name], title) for name in names if name in named}
     return {"tool_use": compiled["default"]} | compiled
 
 

@@ -5,14 +5,13 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
 from shardmill.jobs.receipt import load_receipt
 from shardmill.paths import TOKENIZER
-from shardmill.tokenizer.chat import Chat
+from shardmill.tokenizer.chat import Chat, Marked
 from shardmill.tokenizer.engines import (
     Engine,
     fast_engine,
@@ -20,10 +19,12 @@ from shardmill.tokenizer.engines import (
     reference_engine,
     with_fallback,
 )
-from shardmill.tokenizer.frozen import FAST, FREEZE_JOB, load_frozen
+from shardmill.tokenizer.frozen import FAST, FREEZE_JOB, PUBLISHED, load_frozen
 
 if TYPE_CHECKING:
     from shardmill.tokenizer.chat_encoder import ChatEncoder
+    from shardmill.tokenizer.library import Tokenizer
+    from shardmill.tokenizer.loss import LossMasks
 
 SAMPLE_DOCUMENTS = 16
 SAMPLE_CHARACTERS = 4000
@@ -65,11 +66,23 @@ class Encoder:
         if Chat not in set(map(type, texts)):
             return self._encode_plain(texts)
         plain, chats = _by_kind(texts)
-        of_plain = iter(self._encode_plain(plain).each() if plain else ())
-        of_chats = iter(self._chats.encode(chats))
-        each = [next(of_chats if type(text) is Chat else of_plain) for text in texts]
-        lengths = np.fromiter(map(len, each), np.int64, len(each))
-        return Documents(np.concatenate(each).astype(self.frozen.dtype), lengths)
+        if not plain:
+            return self._chats.encode(chats)
+        of_plain = iter(self._encode_plain(plain).each())
+        of_chats = iter(self._chats.encode(chats).each())
+        return Documents.of([next(of_chats if type(text) is Chat else of_plain) for text in texts])
+
+    def loss_of(self, texts: list[str], documents: Documents) -> Documents:
+        """The loss mask of the documents that `encode` has just made of these texts."""
+        for text in texts:
+            if type(text) is Marked:
+                text.bos, text.eos = len(self.frozen.bos_ids), len(self.frozen.eos_ids)
+        return self._masks.of(texts, documents, self._start_ids)
+
+    def _start_ids(self, text: Marked, characters: int) -> list[int]:
+        if isinstance(text, Chat):
+            return list(self._chats.bare([text.start(characters)]).ids.tolist())
+        return list(self._slow([text[:characters]]).ids.tolist())
 
     def own_lengths(self, texts: list[str], framed: NDArray[Any]) -> NDArray[Any]:
         """Each text's length as the tokenizer gives it by itself, from its length as written."""
@@ -105,7 +118,19 @@ class Encoder:
     def _chats(self) -> "ChatEncoder":
         from shardmill.tokenizer.chat_encoder import ChatEncoder
 
-        return ChatEncoder(self._folder, self.frozen, self._count_fallback)
+        return ChatEncoder(self._folder, self.frozen, self._published, self._count_fallback)
+
+    @cached_property
+    def _masks(self) -> "LossMasks":
+        from shardmill.tokenizer.loss import LossMasks
+
+        return LossMasks(self._published, self.frozen.vocab_size)
+
+    @cached_property
+    def _published(self) -> "Tokenizer":
+        from shardmill.tokenizer.library import Tokenizer
+
+        return Tokenizer.from_file(f"{self._folder}/{PUBLISHED}")
 
     @cached_property
     def _slow(self) -> Engine:

@@ -16,7 +16,7 @@ from shardmill.corpus.filters.characters import (
     kinds,
 )
 from shardmill.corpus.filters.pages import Pages, RowError, Rules, Whole
-from shardmill.tokenizer.chat import Chat
+from shardmill.tokenizer.chat import Marked
 
 _LOREM, _JAVASCRIPT, _BRACKET, _POLICY, _CITATION = 1, 2, 4, 8, 16
 _POLICIES = "terms of use,privacy policy,cookie policy,uses cookies,use of cookies,use cookies"
@@ -43,8 +43,10 @@ def editing(settings: Settings) -> Settings:
 
 def judge(pages: Pages, settings: Settings) -> Rules:
     for index in pages.living():
-        if type(pages.texts[index]) is Chat:
-            raise RowError(index, "`c4` removes lines, which would break a chat. Take it out")
+        if isinstance(pages.texts[index], Marked):
+            raise RowError(
+                index, "`c4` removes lines, which would break a chat or a prompt. Take it out"
+            )
     switches = {_LOREM: settings.lorem_ipsum, _JAVASCRIPT: settings.javascript}
     switches |= {_BRACKET: settings.curly_bracket, _POLICY: settings.policy}
     switches |= {_CITATION: settings.citations}

@@ -7,7 +7,8 @@ import numpy as np
 from shardmill.compiled import kernel
 from shardmill.corpus.filters.hashing import extended, find_firsts, repeats
 from shardmill.corpus.filters.lines import Lines
-from shardmill.corpus.filters.pages import Pages, Rules, Share, edges_of, sums
+from shardmill.corpus.filters.pages import Pages, Rules, Share, sums
+from shardmill.formats.documents import edges_of
 
 _LONGEST_TOP_GRAM, _LONGEST_GRAM = 4, 10
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shardmill.corpus.filters.characters import code_points
 from shardmill.corpus.filters.lines import Lines, lines_of
 from shardmill.corpus.filters.words import Words, words_of
+from shardmill.formats.documents import edges_of
 
 Mask = NDArray[np.bool_]
 Rules = Iterator[tuple[str, Mask]]
@@ -67,12 +68,6 @@ class Pages:
     @cached_property
     def words(self) -> Words:
         return words_of(*self.characters, self.alive)
-
-
-def edges_of(sizes: NDArray[Any]) -> NDArray[np.int64]:
-    edges = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=edges[1:])
-    return edges
 
 
 def sums(values: NDArray[Any], edges: NDArray[np.int64]) -> NDArray[np.int64]:

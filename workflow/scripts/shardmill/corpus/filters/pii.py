@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from shardmill.corpus.filters.pages import Pages, Rules
 from shardmill.printable import with_texts
-from shardmill.tokenizer.chat import Chat
+from shardmill.tokenizer.chat import Marked
 
 _DOMAIN = re.compile(
     r"@(?:(?:[^\W_](?a:[\w-]){0,62}+\.){1,16}(?:xn--[a-z\d-]{1,59}|[A-Za-z]{2,24})(?![A-Za-z])"
@@ -36,8 +36,8 @@ def editing(settings: Settings) -> Settings:
 
 
 def judge(pages: Pages, settings: Settings) -> Rules:
-    # A chat's messages were masked before its template rendered them.
-    plain = ((i, pages.texts[i]) for i in pages.living() if type(pages.texts[i]) is not Chat)
+    # Messages and prompts were masked before they were put together.
+    plain = ((i, pages.texts[i]) for i in pages.living() if not isinstance(pages.texts[i], Marked))
     pages.edit({i: new for i, text in plain if (new := _masked_text(text, settings)) != text})
     yield "nothing_left", pages.lengths == 0
 

@@ -122,10 +122,10 @@ def _is_address(text: Any, start: int, stop: int, kinds: Any) -> bool:
     """Whether, after any scheme and user, it has a host that ends in small letters."""
     host = start
     for at in range(start, stop):
-        if text[at] == ord("@") or (at > start + 3 and text[at] == text[at - 1] == ord("/")):
-            if text[at] == ord("@") or text[at - 2] == ord(":"):
-                host = at + 1
-                break
+        is_slashes = at > start + 3 and text[at] == text[at - 1] == ord("/")
+        if text[at] == ord("@") or (is_slashes and text[at - 2] == ord(":")):
+            host = at + 1
+            break
     label, is_small = host, False
     for at in range(host, stop + 1):
         point = text[at] if at < stop else np.uint32(ord("/"))

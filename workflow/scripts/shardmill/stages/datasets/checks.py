@@ -1,18 +1,23 @@
 """Check that each file of a dataset holds the tokens of shards of its own split, and no others."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from shardmill.formats.catalog import FORMATS, format_module
+from shardmill.formats.dataset_files import Columns
+from shardmill.formats.documents import Documents
+from shardmill.formats.token_shard import MASK, endings
 from shardmill.jobs.audit import Audit
 from shardmill.stages.datasets.kept import read_span
 from shardmill.stages.datasets.layout import Layout, layouts
+from shardmill.stages.datasets.pack import packed
 from shardmill.stages.datasets.text import checks as text
 from shardmill.stages.tokens.checks import TokenChecks, token_checks
 from shardmill.stages.tokens.structure import check_shard
@@ -50,16 +55,30 @@ def _check_file(audit: Audit, checks: TokenChecks, layout: Layout, number: int) 
     with audit.reading(path):
         if other := next((split for split, _ in inputs if split != layout.split), None):
             raise ValueError(f"it was made from a token shard of {other}")
-        read = format_module(dataset.format).read_ids
-        found = _digest(read(path, file.tokens, dataset.context_length, checks.rules.frozen.dtype))
-        if not audit.sound(*(f"{span.prefix}.{end}" for span in spans for end in ("bin", "idx"))):
+        module, dtype = format_module(dataset.format), checks.rules.frozen.dtype
+        if hasattr(module, "read_columns"):
+            found, expected = _digests(module.read_columns(path)), packed(spans, dataset)
+        else:
+            found = _digests(map(_flat, module.read_ids(path, file.tokens, dataset.block, dtype)))
+            expected = (_flat(ids) for span in spans for ids, _ in read_span(span, dataset))
+        paths = (span.prefix + end for span in spans for end in endings(has_mask=True))
+        if not audit.sound(
+            *(own for own in paths if own in audit.expected or not own.endswith(MASK))
+        ):
             audit.count(uncompared=1)
-        elif found != _digest(ids for span in spans for ids, _ in read_span(span, dataset)):
+        elif found != _digests(expected):
             raise ValueError("it does not hold the tokens of the shards that it was made from")
 
 
-def _digest(batches: Iterable[NDArray[Any]]) -> bytes:
-    content = xxh3_128()
-    for ids in batches:
-        content.update(ids.astype("<i4", copy=False).data)
-    return content.digest()
+def _flat(ids: NDArray[Any]) -> Columns:
+    return {"input_ids": Documents(ids, np.empty(0, np.int64))}
+
+
+def _digests(batches: Iterable[Columns]) -> dict[tuple[str, int], bytes]:
+    """Of each column's values, and of its rows' lengths."""
+    hashes: dict[tuple[str, int], xxh3_128] = defaultdict(xxh3_128)
+    for columns in batches:
+        for name, column in columns.items():
+            for number, values in enumerate(column):
+                hashes[name, number].update(values.astype("<i4", copy=False).data)
+    return {key: own.digest() for key, own in hashes.items()}

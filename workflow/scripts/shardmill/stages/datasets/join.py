@@ -10,7 +10,7 @@ from shardmill.formats.catalog import FORMATS
 from shardmill.formats.dataset_files import FileLabel
 from shardmill.formats.token_shard import read_index
 from shardmill.jobs.run import Run
-from shardmill.stages.datasets.kept import count_kept, kept_lengths
+from shardmill.stages.datasets.kept import count_kept, documents_of
 from shardmill.stages.datasets.output import Output
 from shardmill.stages.datasets.spec import (
     Counts,
@@ -63,7 +63,8 @@ def _cuts(shards: list[Counts], dataset: Dataset) -> list[Cut]:
 
     def document_ends(shard: Counts, wanted: int) -> Iterator[int]:
         before = 0
-        for lengths in kept_lengths(shard.prefix, dataset):
+        for block in documents_of(shard.prefix, dataset):
+            lengths = block.lengths[block.reasons == 0]
             lengths_hash.update(lengths.data)
             ends = before + np.cumsum(lengths)
             before += int(lengths.sum())

@@ -1,85 +1,131 @@
 """Count and read the documents of a token shard that lie within a dataset's bounds."""
 
+import os
 from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
-from shardmill.formats.documents import Documents
-from shardmill.formats.token_shard import Index, read_index
+from shardmill.formats.documents import NO_LABEL, Documents
+from shardmill.formats.token_shard import MASK, read_index
 from shardmill.jobs.receipt import load_receipt
 from shardmill.stages.datasets.spec import Counts, Dataset, Input, TokenRange
 
 BATCH_TOKENS = 1 << 20
+REASONS = ("", "too_short", "too_long", "no_loss")
 
 Integers = NDArray[np.int64]
 
 
-def is_kept(lengths: Integers, dataset: Dataset) -> NDArray[np.bool_]:
-    # A document of no tokens, which needs `eos: false`, has no position and is always too short.
-    return (lengths >= max(dataset.min_tokens, 1)) & (lengths <= (dataset.max_tokens or np.inf))
+class Block(NamedTuple):
+    """Some documents of a shard, in a row."""
+
+    first: int  # the number of the first
+    starts: Integers  # in the .bin, in tokens
+    lengths: Integers
+    reasons: NDArray[np.uint8]  # for which the dataset drops each, as an index of REASONS
+
+    @property
+    def kept(self) -> Integers:
+        """The length of each, or 0 if it is dropped."""
+        return np.where(self.reasons, 0, self.lengths)
 
 
-def kept_lengths(prefix: str, dataset: Dataset) -> Iterator[Integers]:
+def documents_of(prefix: str, dataset: Dataset) -> Iterator[Block]:
+    first = start = 0
     for lengths in read_index(f"{prefix}.idx").length_blocks():
-        yield lengths[is_kept(lengths, dataset)]
+        starts, reasons = start + np.cumsum(lengths) - lengths, np.zeros(len(lengths), np.uint8)
+        if dataset.labels and os.path.exists(prefix + MASK):
+            is_plain, has_loss = _loss_in(prefix, starts, lengths)
+            if dataset.packing and dataset.context_length:
+                reasons[~is_plain & (lengths > dataset.context_length)] = REASONS.index("too_long")
+            reasons[~has_loss] = REASONS.index("no_loss")
+        reasons[lengths > (dataset.max_tokens or np.inf)] = REASONS.index("too_long")
+        # A document of no tokens, which needs `eos: false`, has no position.
+        reasons[lengths < max(dataset.min_tokens, 1)] = REASONS.index("too_short")
+        yield Block(first, starts, lengths, reasons)
+        first, start = first + len(lengths), start + int(lengths.sum())
+
+
+def _loss_in(prefix: str, starts: Integers, lengths: Integers) -> NDArray[np.bool_]:
+    """Whether each document has loss on its first token, which no chat has, and whether on any."""
+    found, filled = np.zeros((2, len(starts)), bool), np.flatnonzero(lengths)
+    for batch in batches_of(starts[filled], 8 * BATCH_TOKENS):
+        own = filled[batch]
+        first = int(starts[own[0]])
+        mask = _read(prefix, MASK, "bool", first, int(starts[own[-1]] + lengths[own[-1]]))
+        found[:, own] = mask[starts[own] - first], np.maximum.reduceat(mask, starts[own] - first)
+    return found
+
+
+def batches_of(starts: Integers, tokens: int) -> Iterator[slice]:
+    """Of the pieces that start within each so many tokens of a .bin."""
+    firsts = np.flatnonzero(np.diff(starts // tokens, prepend=-1)).tolist()
+    return map(slice, firsts, [*firsts[1:], len(starts)])
 
 
 def count_kept(shard: Input, dataset: Dataset) -> Counts:
-    counts = Counts(shard.source, shard.split, shard.prefix)
-    for lengths in read_index(f"{shard.prefix}.idx").length_blocks():
-        kept = is_kept(lengths, dataset)
-        too_long = lengths > (dataset.max_tokens or np.inf)
-        counts.documents += int(kept.sum())
-        counts.too_long += int(too_long.sum())
-        counts.too_short += int((~kept & ~too_long).sum())
-        counts.tokens += int(lengths[kept].sum())
-        counts.dropped_tokens += int(lengths[~kept].sum())
-    recorded = load_receipt(shard.job).stats[shard.split]
-    if (recorded["documents"], recorded["tokens"]) != (
-        counts.documents + counts.too_short + counts.too_long,
-        counts.tokens + counts.dropped_tokens,
-    ):
+    documents, tokens = np.zeros(len(REASONS), np.int64), np.zeros(2, np.int64)
+    for block in documents_of(shard.prefix, dataset):
+        documents += np.bincount(block.reasons, minlength=len(REASONS))
+        tokens += block.kept.sum(), block.lengths.sum()
+    recorded, (kept, stored) = load_receipt(shard.job).stats[shard.split], tokens.tolist()
+    if (recorded["documents"], recorded["tokens"]) != (documents.sum(), stored):
         raise _damaged(shard.prefix)
-    return counts
+    if shard.has_mask and os.path.getsize(shard.prefix + MASK) != stored:
+        raise _damaged(shard.prefix)
+    counts = dict(zip(("documents", *REASONS[1:]), documents.tolist(), strict=True))
+    counts |= {"tokens": kept, "dropped_tokens": stored - kept}
+    return Counts(shard.source, shard.split, shard.prefix, **counts)
 
 
-def read_span(span: TokenRange, dataset: Dataset) -> Iterator[Documents]:
+def read_span(span: TokenRange, dataset: Dataset, as_labels: bool = False) -> Iterator[Documents]:
     """The span's tokens in batches. A document that crosses either end is cut there."""
-    index = read_index(f"{span.prefix}.idx")
-    width = np.dtype(index.dtype).itemsize
-    for starts, sizes in _pieces(index, span, dataset):
-        firsts = np.flatnonzero(np.diff(starts // BATCH_TOKENS, prepend=-1)).tolist()
-        for batch in map(slice, firsts, [*firsts[1:], len(starts)]):
+    for starts, sizes in _pieces(span, dataset):
+        for batch in batches_of(starts, BATCH_TOKENS):
             first, stop = int(starts[batch][0]), int(starts[batch][-1] + sizes[batch][-1])
-            ids = np.fromfile(f"{span.prefix}.bin", index.dtype, stop - first, offset=first * width)
-            if len(ids) != stop - first:
-                raise _damaged(span.prefix)
+            ids = read_ids(span.prefix, first, stop)
+            ids = labels_of(ids, read_loss(span.prefix, first, stop)) if as_labels else ids
             yield _without_gaps(ids, starts[batch], sizes[batch])
 
 
-def _pieces(
-    index: Index, span: TokenRange, dataset: Dataset
-) -> Iterator[tuple[Integers, Integers]]:
+def read_ids(prefix: str, start: int, stop: int) -> NDArray[Any]:
+    return _read(prefix, ".bin", read_index(f"{prefix}.idx").dtype, start, stop)
+
+
+def read_loss(prefix: str, start: int, stop: int) -> NDArray[np.bool_] | None:
+    """None if every token has loss."""
+    return _read(prefix, MASK, "bool", start, stop) if os.path.exists(prefix + MASK) else None
+
+
+def labels_of(ids: NDArray[Any], loss: NDArray[Any] | None) -> NDArray[Any]:
+    return ids if loss is None else np.where(loss, ids, np.int32(NO_LABEL))
+
+
+def _read(prefix: str, ending: str, dtype: str, start: int, stop: int) -> NDArray[Any]:
+    values = np.fromfile(prefix + ending, dtype, stop - start, "", start * np.dtype(dtype).itemsize)
+    if len(values) != stop - start:
+        raise _damaged(prefix)
+    return values
+
+
+def _pieces(span: TokenRange, dataset: Dataset) -> Iterator[tuple[Integers, Integers]]:
     """Where in the .bin the span's piece of each document starts, and its size, in tokens."""
-    stored_before = kept_before = 0
-    for lengths in index.length_blocks():
-        kept = lengths * is_kept(lengths, dataset)
-        kept_after = kept_before + int(kept.sum())
-        if kept_after > span.start:
-            ends = kept_before + np.cumsum(kept)
+    before = 0
+    for block in documents_of(span.prefix, dataset):
+        ends = before + np.cumsum(kept := block.kept)
+        if (before := int(ends[-1])) > span.start:
             skipped = np.maximum(span.start - (ends - kept), 0)
             sizes = kept - skipped - np.maximum(ends - span.stop, 0)
-            starts = stored_before + np.cumsum(lengths) - lengths + skipped
-            yield starts[sizes > 0], sizes[sizes > 0]
-        if kept_after >= span.stop:
+            yield (block.starts + skipped)[sizes > 0], sizes[sizes > 0]
+        if before >= span.stop:
             return
-        stored_before, kept_before = stored_before + int(lengths.sum()), kept_after
     raise _damaged(span.prefix)
 
 
-def as_blocks(batches: Iterable[Documents], context_length: int) -> Iterator[NDArray[np.int32]]:
+def as_blocks(batches: Iterable[Documents], context_length: int) -> Iterator[Documents]:
     """Whole blocks as rows, in arrays whose shapes do not depend on how `batches` was cut."""
     size = max(1, 2 * BATCH_TOKENS // context_length) * context_length
     buffer, filled = np.empty(size, np.int32), 0
@@ -89,10 +135,10 @@ def as_blocks(batches: Iterable[Documents], context_length: int) -> Iterator[NDA
             buffer[filled : filled + taken] = ids[:taken]
             ids, filled = ids[taken:], filled + taken
             if filled == size:
-                yield buffer.reshape(-1, context_length)
+                yield Documents(buffer, np.full(size // context_length, context_length))
                 buffer, filled = np.empty(size, np.int32), 0
     if filled:
-        yield buffer[:filled].reshape(-1, context_length)
+        yield Documents(buffer[:filled], np.full(filled // context_length, context_length))
 
 
 def _without_gaps(ids: NDArray[np.generic], starts: Integers, sizes: Integers) -> Documents:

@@ -11,6 +11,7 @@ from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.job import digest
 from shardmill.jobs.run import Run
 from shardmill.printable import format_table
+from shardmill.stages.datasets.kept import REASONS
 from shardmill.stages.datasets.layout import Layout, layouts, layouts_of
 from shardmill.stages.datasets.spec import IndexSpec, span_tokens
 from shardmill.stages.datasets.text import ledger as text
@@ -27,10 +28,9 @@ def index_dataset(spec: IndexSpec, run: Run) -> dict[str, Any]:
             _require_training_data(layout, ledger)
         if files and (index := getattr(format_module(spec.dataset.format), "index", None)):
             fingerprint = digest([hashes[f"{folder}/{file.name}"] for file in files])[:16]
-            for name, text in index(
-                Listing(folder, split, files, fingerprint, spec.weights)
-            ).items():
-                run.write(f"{folder}/{name}", text.encode())
+            listing = Listing(folder, split, files, fingerprint, spec.weights)
+            for name, content in index(listing).items():
+                run.write(f"{folder}/{name}", content.encode())
     return {}
 
 
@@ -48,17 +48,23 @@ def _ledger(layout: Layout) -> Ledger:
 
     if not _balances(layout):
         raise UnbalancedError(layout.folder, layout.jobs)
-    tokens, block = layout.written.total, layout.dataset.context_length
-    return {
+    tokens, dataset = layout.written.total, layout.dataset
+    ledger = {
         "documents": total("documents"),
-        "dropped": {reason: total(reason) for reason in ("too_short", "too_long") if total(reason)},
+        "dropped": {reason: total(reason) for reason in REASONS[1:] if total(reason)},
         "input_tokens": total("tokens") + total("dropped_tokens"),
         "dropped_tokens": total("dropped_tokens"),
         "tokens": tokens,
         "tail_tokens": total("tokens") - tokens,
-        "blocks": tokens // block if block else None,
+        "blocks": tokens // dataset.block if dataset.block else None,
         "files": len(layout.files),
     }
+    if dataset.labels:
+        rows = ledger["blocks"] = sum(file.details["rows"] for file in layout.files)
+        ledger["loss_tokens"] = sum(file.details["loss"] for file in layout.files)
+        room = rows * (dataset.context_length or 0)
+        ledger["fill"] = tokens / room if room else None
+    return ledger
 
 
 def _balances(layout: Layout) -> bool:
@@ -69,7 +75,7 @@ def _balances(layout: Layout) -> bool:
         sound &= span.start == reached[span.prefix]
         reached[span.prefix] = span.stop
     lost = [shard.tokens - reached[shard.prefix] for shard in layout.shards]
-    block = layout.dataset.context_length or 1
+    block = layout.dataset.block or 1
     return (
         sound
         and 0 <= min(lost, default=0) <= sum(lost) < block
@@ -83,7 +89,9 @@ def _require_training_data(layout: Layout, ledger: Ledger) -> None:
     if not ledger["tokens"]:
         remedies = ["Add data"]
         remedies += ["lower `context_length`"] if ledger["tail_tokens"] else []
-        remedies += ["widen `min_tokens` and `max_tokens`"] if ledger["dropped"] else []
+        if ledger["dropped"].keys() - {"no_loss"}:
+            remedies += ["widen `min_tokens` and `max_tokens`"]
+            remedies += ["raise `context_length`"] if layout.dataset.packing else []
         cause, remedy = (
             _cause_of_empty(layout.dataset.context_length, ledger),
             " or ".join(remedies),
@@ -101,6 +109,8 @@ def _cause_of_empty(block: int | None, ledger: Ledger) -> str:
     if tokens := ledger["tail_tokens"]:
         return f"its {tokens:,} token(s) do not fill one block of {block:,}"
     if dropped := sum(ledger["dropped"].values()):
+        if "no_loss" in ledger["dropped"]:
+            return f"of its {dropped:,} documents, {ledger['dropped']['no_loss']:,} have no answer"
         return f"all {dropped:,} of its documents are too short or too long"
     return "it has no documents"
 
@@ -110,13 +120,19 @@ def summary(manifest: Ledger) -> Iterator[str]:
         if FORMATS[ledger["format"]].is_text:
             yield text.summary(name, ledger)
             continue
-        block = manifest["config"]["datasets"][name]["context_length"]
+        settings = manifest["config"]["datasets"][name]
+        block = settings["context_length"]
         splits = {key: own for key, own in ledger.items() if isinstance(own, dict)}
         header = [f"{name} ({ledger['format']})", "files", "documents", "dropped", "tokens"]
-        header += ["blocks", "tail lost"] if block else []
+        more = {"with loss": "loss_tokens"} if settings["labels"] else {}
+        if settings["packing"] in (None, "concat"):
+            more |= {"blocks": "blocks", "tail lost": "tail_tokens"} if block else {}
+        else:
+            more |= {"rows": "blocks", "full": "fill"} if block else {"rows": "blocks"}
+        header += more
         rows = [
             [split, s["files"], s["documents"], sum(s["dropped"].values()), s["tokens"]]
-            + ([s["blocks"], s["tail_tokens"]] if block else [])
+            + [f"{s[key] or 0:.2%}" if key == "fill" else s[key] for key in more.values()]
             for split, s in splits.items()
         ]
         notes = (

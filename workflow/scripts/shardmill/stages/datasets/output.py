@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from shardmill.formats.catalog import FORMATS, format_module
-from shardmill.formats.dataset_files import Folder
+from shardmill.formats.dataset_files import Columns, Folder
 from shardmill.formats.documents import Documents
 from shardmill.jobs.run import Run
 from shardmill.stages.datasets.kept import read_span
@@ -26,9 +26,17 @@ class Output:
     def read(self, spans: list[TokenRange]) -> Iterator[Documents]:
         for span in spans:
             for documents in read_span(span, self._dataset):
-                self._tokens_read += len(documents.ids)
-                self._run.progress(self._tokens_read, self._total_tokens)
+                self._advance(documents)
                 yield documents
+
+    def watched(self, batches: Iterator[Columns]) -> Iterator[Columns]:
+        for columns in batches:
+            self._advance(columns["input_ids"])
+            yield columns
+
+    def _advance(self, documents: Documents) -> None:
+        self._tokens_read += len(documents.ids)
+        self._run.progress(self._tokens_read, self._total_tokens)
 
     def finish(self, stats: Stats) -> Stats:
         if library := FORMATS[self._dataset.format].library:

@@ -11,6 +11,7 @@ from shardmill.config.model import Config
 from shardmill.errors import ShardmillError, some
 from shardmill.fetch.listing import Listing
 from shardmill.formats.catalog import FORMATS
+from shardmill.formats.token_shard import endings
 from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan
 from shardmill.stages.datasets.spec import Dataset, IndexSpec, Input, JoinSpec, ShardsSpec
@@ -28,7 +29,8 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
         if FORMATS[settings.format].is_text:
             add_text_jobs(plan, name, settings.format, sources)
             continue
-        values = settings.model_dump() | {"name": name}
+        values = settings.model_dump() | {"name": name, "labels": settings.labels or None}
+        values["packing"] = None if settings.packing == "concat" else settings.packing
         jobs = _DatasetJobs(plan, msgspec.convert(values, Dataset), sources)
         if FORMATS[settings.format].packed:
             jobs.add_packing()
@@ -94,7 +96,12 @@ class _DatasetJobs:
         self._text_bytes: dict[str, int] = {}  # by prefix
         for source in sources:
             for split, shards in plan.token_shards[source].items():
-                self._inputs += [Input(source, split, s.key, s.prefix, s.job) for s in shards]
+                self._inputs += [
+                    Input(
+                        source, split, s.key, s.prefix, s.job, s.has_mask and bool(dataset.labels)
+                    )
+                    for s in shards
+                ]
                 self._text_bytes.update((s.prefix, s.text_bytes) for s in shards)
 
     def add_packing(self) -> None:
@@ -107,6 +114,8 @@ class _DatasetJobs:
         mem_mb = self._format.library_mb + 3 * chunk_bytes // 10**6
         for key, inputs in by_key.items():
             self._add_reader("pack", f"/{key}", f"Pack {key}", inputs, self._size(inputs), mem_mb)
+        if dataset.packing:
+            return
         tails = len(self._inputs) * (dataset.context_length or 0) * TEXT_BYTES_PER_TOKEN
         work = min(tails, self._size(self._inputs)) + self._size(self._inputs) // 100
         self._add_reader("pack_tails", "", "Pack the tails", self._inputs, work, mem_mb)
@@ -140,7 +149,9 @@ class _DatasetJobs:
     ) -> str:
         needs = Needs()
         for shard in inputs:
-            needs.setdefault(shard.job, []).extend([f"{shard.prefix}.bin", f"{shard.prefix}.idx"])
+            needs.setdefault(shard.job, []).extend(
+                shard.prefix + end for end in endings(shard.has_mask)
+            )
         spec, mem_mb = ShardsSpec(self._dataset, inputs), mem_mb + len(inputs) // 200
         return self._add(rule, key, title, spec, work, needs=needs, mem_mb=mem_mb)
 

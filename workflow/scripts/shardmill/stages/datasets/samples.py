@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from shardmill.formats.documents import Ranges
-from shardmill.formats.token_shard import read_index
 from shardmill.jobs.built import Built
-from shardmill.stages.datasets.kept import Integers, is_kept
+from shardmill.stages.datasets.kept import REASONS, Integers, documents_of
 from shardmill.stages.datasets.layout import Layout, layouts
+from shardmill.stages.datasets.rows import windows
 from shardmill.stages.datasets.text import samples as text
 from shardmill.stages.mixes import samples as mixes
 from shardmill.stages.tokens import samples as sources
@@ -22,7 +22,8 @@ def samples(built: Built, length: int) -> dict[str, dict[str, Samples]]:
     }
     return text.samples(built) | {
         f"datasets/{name}": {
-            key: DatasetSamples(own, stored, length) for key, own in splits.items()
+            key: (RowSamples if own.dataset.packing else DatasetSamples)(own, stored, length)
+            for key, own in splits.items()
         }
         for name, splits in layouts(built).items()
     }
@@ -46,16 +47,15 @@ class DatasetSamples(Samples):
             stop = start + self._length
         else:
             shard = self.shards[index]
-            pieces = self._in_stream(shard, int(np.flatnonzero(self._kept(shard))[within]))
-            start, stop = pieces[0].start, pieces[-1].stop
+            places = self._in_stream(shard, int(np.flatnonzero(self._kept(shard))[within]))
+            start, stop = places[0].start, places[-1].stop
         file, token = layout.written.find(start)
-        return Sample(
-            f"{layout.folder}/{layout.files[file].name}", token, self._pieces(start, stop)
-        )
+        path, pieces = f"{layout.folder}/{layout.files[file].name}", self._pieces(start, stop)
+        return Sample(path, token, pieces, has_labels=bool(layout.dataset.labels))
 
     def holding(self, shard: Stored, document: int) -> list[int] | str:
         if not (kept := self._kept(shard))[document]:
-            return "dropped: its length is outside `min_tokens` and `max_tokens`"
+            return self._why_dropped(shard, document)
         if not self._length:
             return super().holding(shard, int(np.count_nonzero(kept[:document])))
         blocks = {b for piece in self._in_stream(shard, document) for b in self._blocks(piece)}
@@ -64,8 +64,17 @@ class DatasetSamples(Samples):
     def _kept(self, shard: Stored) -> Integers:
         """The length of each document, or 0 if the dataset drops it."""
         shard.require_whole()
-        lengths = read_index(f"{shard.prefix}.idx").lengths()
-        return lengths * is_kept(lengths, self._layout.dataset)
+        return np.concatenate(
+            [own.kept for own in documents_of(shard.prefix, self._layout.dataset)]
+        )
+
+    def _why_dropped(self, shard: Stored, document: int) -> str:
+        dataset = self._layout.dataset
+        reasons = np.concatenate([own.reasons for own in documents_of(shard.prefix, dataset)])
+        if REASONS[reasons[document]] == "no_loss":
+            return "dropped: none of its tokens has loss"
+        limit = ", or over `context_length`" if dataset.packing else ""
+        return f"dropped: its length is outside `min_tokens` and `max_tokens`{limit}"
 
     def _pieces(self, start: int, stop: int) -> list[Piece]:
         pieces: list[Piece] = []
@@ -94,3 +103,37 @@ class DatasetSamples(Samples):
             blocks, start = range(*self.ranges.starts[file : file + 2]), written.starts[file]
             first = max(piece[0] - start, 0) // self._length
             yield from blocks[first : (piece[-1] - start) // self._length + 1]
+
+
+class RowSamples(DatasetSamples):
+    """The rows of `best_fit` and `none`. Each shard that keeps a document has one file."""
+
+    def __init__(self, layout: Layout, stored: dict[str, Stored], length: int) -> None:
+        super().__init__(layout, stored, 0)
+        self.takes_length = False
+        self.ranges = Ranges([file.details["rows"] for file in layout.files])
+
+    def sample(self, number: int) -> Sample:
+        layout, (index, row) = self._layout, self.ranges.find(number)
+        shard, token = self._stored[layout.spans[index].prefix], 0
+        lengths = self._kept(shard)
+        for window in windows(shard.prefix, layout.dataset):
+            if row < len(window.counts):
+                break
+            row, token = row - len(window.counts), token + int(window.sizes.sum())
+        first = int(window.counts[:row].sum())
+        own = np.stack(window[:4])[:, first : first + window.counts[row]].T.tolist()
+        pieces = [Piece(shard, n, at, at + size, int(lengths[n])) for n, at, _, size in own]
+        path = f"{layout.folder}/{layout.files[index].name}"
+        return Sample(path, token + int(window.sizes[:first].sum()), pieces, has_labels=True)
+
+    def holding(self, shard: Stored, document: int) -> list[int] | str:
+        if not self._kept(shard)[document]:
+            return self._why_dropped(shard, document)
+        prefixes, found = [span.prefix for span in self._layout.spans], []
+        first = self.ranges.starts[prefixes.index(shard.prefix)]
+        for window in windows(shard.prefix, self._layout.dataset):
+            rows = np.repeat(first + np.arange(len(window.counts)), window.counts)
+            found += rows[window.documents == document].tolist()
+            first += len(window.counts)
+        return found

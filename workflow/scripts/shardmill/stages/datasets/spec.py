@@ -18,14 +18,21 @@ class Dataset(msgspec.Struct, kw_only=True, omit_defaults=True):
     min_tokens: int = 0
     max_tokens: int | None = None
     context_length: int | None = None
+    packing: str | None = None  # best_fit or none; None joins documents end to end
+    labels: bool | None = None
     blocks_per_chunk: int | None = None
     tokens_per_file: int | None = None
+
+    @property
+    def block(self) -> int | None:
+        """The tokens of each sample, if all have the same."""
+        return None if self.packing else self.context_length
 
     def folder(self, split: str) -> str:
         return f"{RESULTS}/datasets/{self.name}/{split}"
 
 
-class Input(msgspec.Struct, gc=False):
+class Input(msgspec.Struct, gc=False, omit_defaults=True):
     """One token shard."""
 
     source: str  # or mix
@@ -33,6 +40,7 @@ class Input(msgspec.Struct, gc=False):
     key: str
     prefix: str
     job: str
+    has_mask: bool = False
 
 
 class ShardsSpec(msgspec.Struct):
@@ -65,6 +73,7 @@ class Counts(msgspec.Struct, gc=False):
     too_short: int = 0
     too_long: int = 0
     dropped_tokens: int = 0
+    no_loss: int = 0
 
 
 class TokenRange(msgspec.Struct, gc=False):

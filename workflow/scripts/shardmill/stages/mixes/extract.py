@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from shardmill.corpus.verdicts import SPLITS
 from shardmill.errors import ShardmillError
+from shardmill.formats.documents import Documents
 from shardmill.formats.jsonl import line_of
-from shardmill.formats.token_shard import read_index
+from shardmill.formats.token_shard import MASK, read_index
 from shardmill.overlap import ahead
 from shardmill.stages.mixes.picks import Picks
 from shardmill.stages.mixes.runs import ENTRY, WINDOW_BYTES, Records
@@ -21,7 +22,7 @@ from shardmill.tokenizer.encoder import Encoder
 
 _BLOCK_ROWS = 1 << 15
 Array = NDArray[Any]
-# Picks, their rows (None if not read), and each one's framed ids as bytes.
+# Picks, their rows (None if not read), and each one's framed ids as bytes, before any mask.
 Extract = tuple[Array, list[TextRow] | None, list[bytes]]
 
 
@@ -36,8 +37,11 @@ def extract(
         blocks = ((block, rows) for block, _, rows in again)
     chosen = _choose(blocks, picks)
     chosen = ahead(chosen) if threads > 1 else chosen
-    found = _stored(member, chosen) if member.tokenized else _encoded(member, chosen, encoder)
-    width = np.dtype(encoder.frozen.dtype).itemsize
+    if member.tokenized:
+        found = _stored(member, chosen, spec.with_loss)
+    else:
+        found = _encoded(member, chosen, encoder, spec.with_loss)
+    width = np.dtype(encoder.frozen.dtype).itemsize + spec.with_loss
     for some, rows, bodies in found:
         entries = np.zeros(len(some), ENTRY)
         entries["position"], entries["row"] = some["position"], some["row"]
@@ -67,17 +71,27 @@ def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
             yield rows, some, texts and [texts[i] for i in (some["row"] - block.start).tolist()]
 
 
-def _encoded(member: Member, chosen: Iterator[Chosen], encoder: Encoder) -> Iterator[Extract]:
+def _encoded(
+    member: Member, chosen: Iterator[Chosen], encoder: Encoder, with_loss: bool
+) -> Iterator[Extract]:
     for _, some, rows in chosen:
         if rows:
             texts = [row["text"] for row in rows]
             documents = encoder.encode_checked(texts, member.job.split("/")[1], member.job)
-            ids = documents.ids.tobytes()
-            edges = [0, *(np.cumsum(documents.lengths) * documents.ids.itemsize).tolist()]
-            yield some, rows, [ids[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+            bodies = _each_as_bytes(documents)
+            if with_loss:
+                masks = _each_as_bytes(encoder.loss_of(texts, documents))
+                bodies = list(map(bytes.__add__, bodies, masks))
+            yield some, rows, bodies
 
 
-def _stored(member: Member, chosen: Iterator[Chosen]) -> Iterator[Extract]:
+def _each_as_bytes(documents: Documents) -> list[bytes]:
+    whole = documents.ids.tobytes()
+    edges = [0, *(np.cumsum(documents.lengths) * documents.ids.itemsize).tolist()]
+    return [whole[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+
+
+def _stored(member: Member, chosen: Iterator[Chosen], with_loss: bool) -> Iterator[Extract]:
     """Look the rows up in the shard's train and val token files."""
     prefixes = [member.token_prefix(split) for split in SPLITS]
     indexes = [read_index(f"{prefix}.idx") for prefix in prefixes]
@@ -87,6 +101,12 @@ def _stored(member: Member, chosen: Iterator[Chosen]) -> Iterator[Extract]:
             open(member.verdicts, "rb")
         ).read
         files = [stack.enter_context(open(f"{prefix}.bin", "rb")).fileno() for prefix in prefixes]
+        masks = {
+            file: stack.enter_context(open(prefix + MASK, "rb")).fileno()
+            for file, prefix in zip(files, prefixes, strict=True)
+            if with_loss and os.path.exists(prefix + MASK)
+        }
+        width = np.dtype(indexes[0].dtype).itemsize
         for rows, some, texts in chosen:
             verdicts = np.frombuffer(read_verdicts(len(rows)), np.uint8)
             places = np.zeros((len(verdicts), 3), np.int64)  # os.pread's arguments for each row
@@ -94,9 +114,7 @@ def _stored(member: Member, chosen: Iterator[Chosen]) -> Iterator[Extract]:
                 own = verdicts == verdict
                 start, passed[verdict] = passed[verdict], passed[verdict] + int(own.sum())
                 places[own, 0] = files[verdict]
-                places[own, 1] = (
-                    index.lengths(start, passed[verdict]) * np.dtype(index.dtype).itemsize
-                )
+                places[own, 1] = index.lengths(start, passed[verdict]) * width
                 places[own, 2] = index.byte_offsets(start, passed[verdict])
             places = places[some["row"] - rows.start]
             cuts = np.flatnonzero(np.diff(np.cumsum(places[:, 1]) // (WINDOW_BYTES // 8))) + 1
@@ -104,4 +122,10 @@ def _stored(member: Member, chosen: Iterator[Chosen]) -> Iterator[Extract]:
                 bodies = list(map(os.pread, *places[a:b].T.tolist()))
                 if sum(map(len, bodies)) != places[a:b, 1].sum():
                     raise ShardmillError(f"the tokens of {member.job} are cut short. Run again.")
+                for at, (file, size, offset) in enumerate(
+                    places[a:b].tolist() if with_loss else ()
+                ):
+                    count = size // width
+                    mask = os.pread(masks[file], count, offset // width) if masks else b"\1" * count
+                    bodies[at] += mask
                 yield some[a:b], texts and texts[a:b], bodies

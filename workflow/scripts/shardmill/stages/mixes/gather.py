@@ -10,7 +10,7 @@ from msgspec.json import decode
 from shardmill.corpus.streams import zstd_module
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
-from shardmill.formats.token_shard import TokenShardWriter
+from shardmill.formats.token_shard import MASK, TokenShardWriter
 from shardmill.jobs.run import Run
 from shardmill.overlap import ahead
 from shardmill.stages.mixes.runs import merge
@@ -40,6 +40,7 @@ def gather(spec: GatherSpec, run: Run) -> dict[str, Any]:
     prefix = token_prefix(name)
     tokens = TokenShardWriter(run.create(f"{prefix}.bin"), run.stage(f"{prefix}.idx"), dtype)
     origins = run.create(origins_path(name))
+    mask, width = spec.with_loss and run.create(prefix + MASK), np.dtype(dtype).itemsize
     with ExitStack() as stack:
         parquet = None
         if spec.with_text and positions:  # `datasets` cannot open a file with no rows
@@ -66,8 +67,12 @@ def gather(spec: GatherSpec, run: Run) -> dict[str, Any]:
                 texts = [decode(line)["text"].encode() for line in texts] if lines else texts
                 sizes = list(map(len, texts))
                 parquet.add(b"".join(texts), sizes, entries["label"], entries["own_length"])
-            ids = np.frombuffer(b"".join(bodies), dtype)
-            tokens.add(Documents(ids, entries["token_bytes"].astype(np.int64) // ids.itemsize))
+            lengths = entries["token_bytes"].astype(np.int64) // (width + spec.with_loss)
+            if mask:
+                cuts = (lengths * width).tolist()
+                mask.write(b"".join([body[cut:] for body, cut in zip(bodies, cuts, strict=True)]))
+                bodies = [body[:cut] for body, cut in zip(bodies, cuts, strict=True)]
+            tokens.add(Documents(np.frombuffer(b"".join(bodies), dtype), lengths))
             origins.write(entries[["member", "row"]].astype(ORIGIN).data)
             done += len(entries)
             run.progress(done, len(positions))

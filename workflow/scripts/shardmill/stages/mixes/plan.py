@@ -8,6 +8,7 @@ from typing import Any
 from shardmill.config.model import Config
 from shardmill.corpus.verdicts import SPLITS
 from shardmill.fetch.listing import Listing
+from shardmill.formats.token_shard import endings
 from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan, TokenShard
 from shardmill.stages.mixes.draws import Draws
@@ -45,7 +46,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
     name, members = selection.mix, selection.members
     mix, sizes = config.mixes[name], [plan.jobs[member.job].work for member in members]
     with_text, with_fields = bool(mix.parquet), name in config.written_as_text()
-    reads = with_text or with_fields
+    reads, with_loss = with_text or with_fields, name in config.with_loss()
 
     def add(rule: str, key: str, title: str, step: str, spec: Any, **fields: Any) -> str:
         fields |= {"entry": f"mixes/{name}", "step": f"shardmill.stages.mixes.{step}"}
@@ -73,7 +74,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             f"{name}/{number:03d}",
             f"Sort the rows that {name} takes from {len(group)} shard(s)",
             "scatter:scatter",
-            ScatterSpec(name, number, start, group, with_text, with_fields),
+            ScatterSpec(name, number, start, group, with_text, with_fields, with_loss),
             needs={select: []} | _needs_of(plan, group, with_text, with_fields, []),
             parquet=[p for m in group if reads or encodes for p in plan.jobs[m.job].parquet],
             is_scratch=True,
@@ -105,7 +106,9 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
                 key,
                 f"Write {key}",
                 "gather:gather",
-                GatherSpec(name, split, part, parts, selection.labels, with_text, with_fields),
+                GatherSpec(
+                    name, split, part, parts, selection.labels, with_text, with_fields, with_loss
+                ),
                 needs={barrier: []},
                 work=size // parts,
                 threads=2,
@@ -113,7 +116,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
                 minutes=10 + size // parts // COPY_BYTES_PER_MINUTE,
             )
             shard_key = f"{name}/part-{part:05d}"
-            made.append(TokenShard(shard_key, token_prefix(key), gather, size // parts))
+            made.append(TokenShard(shard_key, token_prefix(key), gather, size // parts, with_loss))
     add("close_mix", name, f"Account for {name}", "ledger:close_mix", MixSpec(name), is_final=True)
 
 
@@ -125,7 +128,10 @@ def _needs_of(
     for member in members:
         needs[member.job] = used = [member.verdicts, *also]
         if member.tokenized:
-            used += [f"{member.token_prefix(s)}.{end}" for s in SPLITS for end in ("bin", "idx")]
+            ends = endings(plan.jobs[member.job].spec.shard.files[0].with_loss)
+            used += [member.token_prefix(split) + end for split in SPLITS for end in ends]
+        elif plan.jobs[member.job].spec.shard.files[0].with_loss:
+            used.append("ranges")  # a message's weight is not in its text
         if with_text or with_fields or not member.tokenized:
             add_reading_needs(needs, plan.jobs[member.job], with_fields)
             tokenizer = max(tokenizer, needs.get(FREEZE_JOB, []), key=len)

@@ -22,7 +22,7 @@ MOST_RUNS = 8
 def scatter(spec: ScatterSpec, run: Run) -> dict[str, Any]:
     splits = split_positions(load_receipt(f"select_rows/{spec.mix}").stats["documents"])
     encoder = warm_encoder()
-    width = np.dtype(encoder.frozen.dtype).itemsize
+    width = np.dtype(encoder.frozen.dtype).itemsize + spec.with_loss
     weights: Counter[str] = Counter()
     counts: dict[str, dict[str, Counter[str]]] = {split: {} for split in splits}
 

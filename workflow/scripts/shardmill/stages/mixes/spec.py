@@ -69,6 +69,7 @@ class ScatterSpec(msgspec.Struct, omit_defaults=True):
     members: list[Member]
     with_text: bool
     with_fields: bool = False  # for a dataset of text: the runs hold each whole row as JSON
+    with_loss: bool = False  # a record's mask follows its ids
 
 
 class GatherSpec(msgspec.Struct, omit_defaults=True):
@@ -79,6 +80,7 @@ class GatherSpec(msgspec.Struct, omit_defaults=True):
     labels: list[Label]
     with_text: bool
     with_fields: bool = False
+    with_loss: bool = False
 
 
 class MixSpec(msgspec.Struct):

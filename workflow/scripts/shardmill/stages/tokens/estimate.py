@@ -13,13 +13,13 @@ from shardmill.errors import ShardmillError
 from shardmill.fetch.listing import Listing, list_source
 from shardmill.fetch.recorded import Record
 from shardmill.fetch.splits import UncountedError
-from shardmill.printable import quoted
+from shardmill.printable import quoted, with_loss_marked
 from shardmill.stages.forecast import Facts, Forecast
 from shardmill.stages.tokens.funnel import filter_summary
 from shardmill.stages.tokens.models import Models
 from shardmill.stages.tokens.sizes import Estimate, Estimator
 from shardmill.stages.tokens.sources import advice_on, checked_listing
-from shardmill.tokenizer.chat import Chat
+from shardmill.tokenizer.chat import Chat, Marked
 from shardmill.tokenizer.freeze import frozen_files
 from shardmill.tokenizer.frozen import PUBLISHED, FreezeSpec
 from shardmill.tokenizer.library import Tokenizer
@@ -147,7 +147,8 @@ class _Sources:
             place = f"{name}: {file.origin}, row {row}"
             self._forecast.paragraphs.append(f"{place}\n{quoted(text, EXAMPLE_CHARACTERS)}")
             return {"file": file.origin, "row": row, "text": text}
-        frozen, ids = self._frozen, self._estimator.encoder.encode([text]).ids.tolist()
+        frozen, encoded = self._frozen, self._estimator.encoder.encode([text])
+        ids, facts = encoded.ids.tolist(), {"file": file.origin, "row": row}
 
         def role(position: int) -> str:
             if position < len(frozen.bos_ids) and ids[position] == frozen.bos_ids[position]:
@@ -160,9 +161,14 @@ class _Sources:
         for mark, positions in groupby(range(len(ids)), role):
             decoded = self._tokenizer.decode([ids[p] for p in positions])
             shown += f"[{mark} {decoded}]" if mark else decoded
+        legend = ""
+        if file.with_loss or type(text) is Marked:
+            loss = facts["loss"] = self._estimator.encoder.loss_of([text], encoded).ids.tolist()
+            shown = with_loss_marked(self._tokenizer.decode, ids, loss)
+            legend = f"\n  The {sum(loss):,} tokens between ⟦ and ⟧ have loss."
         ends = ids if len(ids) <= 10 else [*ids[:5], "...", *ids[-5:]]
         self._forecast.paragraphs.append(
             f"{name}: {file.origin}, row {row}\n{quoted(shown, EXAMPLE_CHARACTERS)}\n"
-            f"  {len(ids):,} ids: {' '.join(map(str, ends))}"
+            f"  {len(ids):,} ids: {' '.join(map(str, ends))}{legend}"
         )
-        return {"file": file.origin, "row": row, "ids": ids, "text": shown}
+        return facts | {"ids": ids, "text": shown}

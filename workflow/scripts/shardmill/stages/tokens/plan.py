@@ -73,7 +73,11 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
             offered = plan.token_shards.setdefault(shard.source, {split: [] for split in SPLITS})
             for split, share in zip(SPLITS, (1 - validation.share, validation.share), strict=True):
                 prefix = token_prefix(split, job.key)
-                offered[split].append(TokenShard(job.key, prefix, job.id, int(job.work * share)))
+                offered[split].append(
+                    TokenShard(
+                        job.key, prefix, job.id, int(job.work * share), shard.files[0].with_loss
+                    )
+                )
     curation.add_lists([*chain(*plan.judging.values())])
 
 

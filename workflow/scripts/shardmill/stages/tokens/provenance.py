@@ -39,7 +39,7 @@ def provenance(built: Built, name: str, shards: list[Judged]) -> dict[str, Any]:
         records = receipt.read | receipt.opened
         records |= {f.origin: built.receipts[f.download].files[f.path] for f in files if f.remote}
         for model in (built.receipts[n] for n in receipt.needs if n.startswith("download/__")):
-            records |= {model.spec["remote"]["url"]: own for own in model.files.values()}
+            records[model.spec["remote"]["url"]] = model.files[model.spec["path"]]
         for path, record in records.items():
             inputs.setdefault(path, {"bytes": record.bytes, "sha256": record.sha256})
         for file in (file for file in files if file.start or file.stop is not None):

@@ -10,7 +10,7 @@ import numpy as np
 
 from shardmill.corpus.verdicts import DROPPED
 from shardmill.errors import ShardmillError, some
-from shardmill.formats.token_shard import read_document
+from shardmill.formats.token_shard import MASK, read_document, read_mask
 from shardmill.jobs.audit import Audit
 from shardmill.jobs.files import file_sha256
 from shardmill.stages.tokens.judged import Judged, Row
@@ -119,6 +119,12 @@ class Retokenizer:
             self._audit.wrong(
                 f"{claim.prefix}.bin", f"document {claim.document:,} {cause} {claim.row}"
             )
+        elif self._audit.sound(mask := claim.prefix + MASK):
+            loss = self._encoder.loss_of([text], self._encoder.encode([text])).ids
+            if not np.array_equal(read_mask(claim.prefix, claim.document), loss):
+                self._audit.wrong(
+                    mask, f"document {claim.document:,} lacks the mask of {claim.row}"
+                )
 
     def unsettled(self, prefix: str, number: int) -> None:
         """A suspect whose text cannot be read."""

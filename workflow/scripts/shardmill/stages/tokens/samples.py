@@ -10,7 +10,7 @@ import numpy as np
 from shardmill.corpus.verdicts import SPLITS, blocks_of
 from shardmill.errors import ShardmillError, some
 from shardmill.formats.documents import Ranges
-from shardmill.formats.token_shard import read_index
+from shardmill.formats.token_shard import MASK, endings, read_index
 from shardmill.jobs.built import Built
 from shardmill.jobs.receipt import Receipt
 from shardmill.stages.tokens.judged import Judged, Row, judged_shards
@@ -34,7 +34,8 @@ class Stored(ABC):
         """The row's copies here."""
 
     def paths(self) -> list[str]:
-        return [f"{self.prefix}.bin", f"{self.prefix}.idx", self.rows_path]
+        ends = endings(self.prefix + MASK in self.receipt.files)
+        return [*(self.prefix + end for end in ends), self.rows_path]
 
     def require_whole(self) -> None:
         """By size only: hashing is for `shardmill verify`."""
@@ -88,6 +89,7 @@ class Sample(NamedTuple):
     token: int  # where it starts among the file's tokens
     pieces: list[Piece]
     text: str = ""  # of a dataset of text, which has no tokens
+    has_labels: bool = False
 
 
 class Samples:

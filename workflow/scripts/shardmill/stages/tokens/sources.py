@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -58,14 +59,17 @@ def checked_listing(record: Record, config: Config) -> Listing:
     files = (file for shard in listing.shards for file in shard.files if not file.remote)
     _require_no_result(name, config, {os.path.dirname(file.path) for file in files})
     superseded = require_no_vanished(name, listing.shards)
-    return _for_tokenizer(listing, config)._replace(superseded=superseded)
+    listing = _for_tokenizer(listing, config, with_loss=name in config.with_loss())
+    return listing._replace(superseded=superseded)
 
 
-def _for_tokenizer(listing: Listing, config: Config) -> Listing:
+def _for_tokenizer(listing: Listing, config: Config, with_loss: bool = False) -> Listing:
     """With no tokenizer, no template renders chats, not even one that an earlier build left."""
-    if config.tokenizer or not any(own.files[0].may_hold_chats for own in listing.shards[:1]):
+    has_chats = any(own.files[0].may_hold_chats for own in listing.shards[:1])
+    if not (with_loss or (has_chats and not config.tokenizer)):
         return listing
-    files = (tuple(replace(file, tokenizer="") for file in own.files) for own in listing.shards)
+    change: dict[str, Any] = {"with_loss": True} if with_loss else {"tokenizer": ""}
+    files = (tuple(replace(file, **change) for file in own.files) for own in listing.shards)
     shards = [replace(shard, files=own) for shard, own in zip(listing.shards, files, strict=True)]
     return listing._replace(shards=shards)
 
@@ -131,7 +135,7 @@ def _identity(file: FileRange) -> object:
 def _wording(file: FileRange) -> FileRange:
     """Equal for ranges that give a row the same text."""
     json = {"format": "json_any"} if file.format == "json_lines" else {}
-    return replace(file, start=0, stop=None, in_dataset=False, **json)
+    return replace(file, start=0, stop=None, in_dataset=False, with_loss=False, **json)
 
 
 def _cut(file: FileRange) -> object:

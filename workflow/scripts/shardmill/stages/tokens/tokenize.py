@@ -10,10 +10,10 @@ import msgspec
 from shardmill.corpus.read import FileReader, skip
 from shardmill.corpus.rows import Batch
 from shardmill.corpus.shard import FileRange
-from shardmill.corpus.verdicts import DROPPED, SPLITS, ShardSpec, Verdicts
+from shardmill.corpus.verdicts import SPLITS, ShardSpec, Verdicts
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
-from shardmill.formats.token_shard import TokenShardWriter
+from shardmill.formats.token_shard import MASK, TokenShardWriter
 from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import HashedFile, Run
 from shardmill.overlap import ahead
@@ -52,20 +52,26 @@ def tokenize(spec: ShardSpec, run: Run) -> dict[str, Any]:
     shard, stats = spec.shard, dict[str, Any]()
     encoder, profile = warm_encoder(), Profile()
 
-    def encoded(batches: Iterable[Batch]) -> Iterator[tuple[Verdicts, Documents]]:
+    def encoded(batches: Iterable[Batch]) -> Iterator[tuple[Verdicts, Documents, Documents | None]]:
         for batch in batches:
-            documents = encoder.encode_checked(batch.kept(), shard.source, shard.title)
+            documents = encoder.encode_checked(texts := batch.kept(), shard.source, shard.title)
+            loss = encoder.loss_of(texts, documents) if masks else None
             profile.add(batch, documents.lengths)
-            yield batch.verdicts[batch.verdicts < DROPPED], documents
+            yield batch.verdicts[batch.is_kept()], documents, loss
 
+    prefixes = [token_prefix(split, shard.key) for split in SPLITS]
+    masks = [run.create(prefix + MASK) for prefix in prefixes if shard.files[0].with_loss]
     writers = [
         TokenShardWriter(run.create(f"{p}.bin"), run.stage(f"{p}.idx"), encoder.frozen.dtype)
-        for p in (token_prefix(split, shard.key) for split in SPLITS)
+        for p in prefixes
     ]
     rows = _recorded_rows(spec, run, stats)
-    for verdicts, documents in ahead(encoded(ahead(rows))) if run.threads > 1 else encoded(rows):
+    batches = ahead(encoded(ahead(rows))) if run.threads > 1 else encoded(rows)
+    for verdicts, documents, loss in batches:
         for split, writer in enumerate(writers):
             writer.add(documents.select(verdicts == split))
+            if loss:
+                masks[split].write(loss.select(verdicts == split).ids.data)
     return {
         **stats,
         **profile.stats(),
