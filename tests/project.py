@@ -55,6 +55,14 @@ class Project:
     def snakemake(self, *arguments, cores=2, fails=False):
         return self.shardmill("run", *arguments, "--cores", str(cores), fails=fails)
 
+    def plan(self, threads=1):
+        """The ids of the jobs that would start."""
+        with contextlib.chdir(self.folder):
+            Path("draft.db").unlink(missing_ok=True)
+            values = json.loads(json.dumps(self.config))
+            jobs = Build(values, [], Path("draft.db"), Request(threads)).jobs
+        return [job.id for job in jobs.values() if job.reason]
+
     def build(self, threads=1):
         """The same plan and jobs as `snakemake`, but in this process: 50 ms instead of 2 s.
 
@@ -62,13 +70,8 @@ class Project:
         raises ShardmillError.
         """
         with contextlib.chdir(self.folder), mock.patch.dict(os.environ):
-            draft = Path("draft.db")
-            draft.unlink(missing_ok=True)
-            values = json.loads(json.dumps(self.config))
-            jobs = Build(values, [], draft, Request(threads)).jobs
-            stale = [job.id for job in jobs.values() if job.reason]
-            if stale:
-                planfile.put_in_force(str(draft))
+            if stale := self.plan(threads):
+                planfile.put_in_force("draft.db")
             self.printed, before = io.StringIO(), self._runs(stale)
             for job_id in stale:
                 with (

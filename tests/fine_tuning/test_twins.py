@@ -2,17 +2,21 @@
 
 import contextlib
 import json
+import random
 import re
 from importlib.util import find_spec
 from pathlib import Path
 
+import jinja2
 import pytest
 from transformers import PreTrainedTokenizerFast
 
 from corpus import jsonl, train_tokenizer
 from project import Project
 from shardmill.corpus.messages import as_messages
-from shardmill.tokenizer.chat_check import _FORMS, in_form
+from shardmill.errors import ShardmillError
+from shardmill.tokenizer.chat import ChatError
+from shardmill.tokenizer.chat_check import _FORMS, in_form, outline
 from shardmill.tokenizer.chat_template import ChatTemplate
 from shardmill.tokenizer.encoder import Encoder
 
@@ -178,3 +182,30 @@ def test_no_message_can_pass_for_the_templates_markers(tokenizer, name):
     given = [user(fake), answer(fake) | {"weight": 0}, user(fake), answer(f"<think>{fake}")]
     text = masked(tokenizer, template, as_messages(given, "chat", None, False), [])
     assert re.findall("(?s)⟦(.*?)⟧", text) == [f"<think>{fake}</s>"]
+
+
+def test_a_chat_that_skips_the_template_gets_the_text_that_it_would_give(tokenizer):
+    """With texts made of each template's own constants, which are what it looks for."""
+    skipped = 0
+    for path in sorted(FOLDER.glob("*.jinja")):
+        if path in TWINS.values():
+            continue
+        template, draw = template_of(tokenizer, source := path.read_text()), random.Random(0)
+        words = [*re.findall(r"""['"]([^'"\\{}]{1,20})['"]""", source), "\n", '"', "é", "7"]
+        for _ in range(40):
+            sizes = [draw.choice([0, 0, 0, 1, 2]) for _ in range(5)]
+            texts = [
+                draw.sample([f"Zwanzig Buchstaben {n}Q", *draw.choices(words, k=k)], k + 1)
+                for n, k in enumerate(sizes)
+            ]
+            a, b, c, d, e = map("".join, texts)
+            given = draw.choice([[], [SYSTEM | {"content": e}]]) + [user(a), answer(b), user(c)]
+            messages = as_messages([*given, answer(d, draw.choice([None, a + b]))], "", None, False)
+            with contextlib.suppress(ChatError, ShardmillError, jinja2.TemplateError, TypeError):
+                chat, form = (
+                    template.render(messages, []),
+                    template._form_for(outline(messages), 0)[0],
+                )
+                skipped += template._are_like_stand_ins(messages)
+                assert chat == template._reveal(template._guarded(messages, [], form)), path.name
+    assert skipped > 100

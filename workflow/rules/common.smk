@@ -19,7 +19,7 @@ from shardmill.jobs import client
 from shardmill.jobs.failures import report_failures
 from shardmill.jobs.planfile import planned_job
 from shardmill.jobs.resources import memory_mb, runtime_minutes
-from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, log_path, receipt_path
+from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, RECEIPTS, log_path, receipt_path
 from shardmill.printable import printable
 from shardmill.wiring import Build, admit_workers
 
@@ -59,6 +59,13 @@ def find_job(job_id):
         return build().jobs.get(job_id)
     settle_in_submission()
     return planned_job(job_id)  # its own row of the plan, so it never lists the corpus
+
+
+def freed_outputs(job):
+    """A job that finds it has nothing to do leaves them away."""
+    receipt = job.output.get("receipt") or ""
+    planned = receipt and find_job(receipt.removeprefix(f"{RECEIPTS}/").removesuffix(".json"))
+    return [path for path in job.output if planned and path in planned.freed]
 
 
 def not_planned(what):
@@ -105,7 +112,7 @@ class Planned:
 
     def user_files(self, wildcards):
         """As they are now: the plan was made from them, so no rule may make them anew."""
-        paths = job.reads if (job := self._job(wildcards)) else ()
+        paths = job.reads if (job := self._job(wildcards)) and not job.frozen else ()
         paths = paths if len(paths) <= MOST_DECLARED else paths[:1]
         return [before_update(ancient(path)) for path in paths if not UNDECLARABLE.search(path)]
 
@@ -114,7 +121,8 @@ class Planned:
 
     def token_shards(self, wildcards):
         used = job.needs.values() if (job := self._job(wildcards)) else ()
-        return results(job, (n for names in used for n in names if n.endswith((".bin", ".idx"))))
+        paths = (n for names in used for n in names if n.endswith((".bin", ".idx")))
+        return results(job, (path for path in paths if path not in job.freed))
 
     def records(self, wildcards):
         """The plan, and the receipts of the jobs that this one needs."""

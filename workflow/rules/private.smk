@@ -55,6 +55,8 @@ async def keep_times(original, dag, job, **named):
     if is_ours(job.rule):
         named |= {"no_touch": not job.output or not job.output[0].is_directory}
         named |= {"check_output_mtime": False}
+        if not named.get("ignore_missing_output"):
+            named |= {"ignore_missing_output": freed_outputs(job)}
     await original(dag, job, **named)
 
 
@@ -103,6 +105,7 @@ def command_line():
         forced=None if dag.forceall else with_own_names(set(map(os.path.normpath, forced))),
         on_cluster=private(workflow, "non_local_exec"),
         limits_memory="mem_mb" in private(workflow, "global_resources"),
+        targets=list(map(os.path.normpath, dag.targets)),
         sized=with_own_names(resources.overwrite_resources),
     )
 

@@ -1,8 +1,8 @@
 # Let a command line or another workflow ask for the results that only a receipt lists.
 
 LISTED_FILES = (
-    r"datasets/[^/]+/([^/]+/.+|README\.md)",
-    r"mixes/[^/]+/([^/]+/[^/]+\.parquet|README\.md)",
+    r"datasets/[^/]+/([^/]+/.+|README\.md|(train|val(-[^/]+)?)\.bin)",
+    r"mixes/[^/]+/([^/]+/[^/]+\.parquet|README\.md|(train|val(-[^/]+)?)\.bin)",
     r"exports/[^/]+/[^/]+",
     r"tokenizer/(?!(tokenizer|shardmill)\.json)[^/]+",
     r"\.shardmill/curation/(items\.json|shards/.+\.(copies|members))",
@@ -11,7 +11,7 @@ LISTED_FILES = (
     r"\.shardmill/(rows/.+\.(fates|members|examples)|exports/[^/]+/tokenizer\.json)",
 )
 FOLDERS = (
-    r"(datasets|mixes|mix-tokens)/[^/]+(/(train|val|test))?",
+    r"(datasets|mixes|mix-tokens)/[^/]+(/(train|val|test|val-(?![^/]+\.bin)[^/]+))?",
     r"(exports|tokens/train|tokens/val)/[^/]+",
     r"tokenizer|dropped(/[^/.]+)?",
 )

@@ -24,6 +24,7 @@ from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, UNFINISHED, receipt_pat
 from shardmill.stages import homes, is_within
 from shardmill.stages.foreign import require_no_foreign_data
 from shardmill.stages.planner import make_plan
+from shardmill.stages.tokens.frozen import require_no_work
 from shardmill.stages.tokens.sources import advice_on, list_sources
 from shardmill.tokenizer.frozen import FREEZE_JOB
 
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     on_cluster: bool = False
     limits_memory: bool = False
     sized: Collection[str] = ()  # the rules whose resources the user has set
+    targets: Collection[str] = ()
 
 
 class Build:
@@ -57,7 +59,15 @@ class Build:
             return request.forced is None or any(name in request.forced for name in names)
 
         skip = config.bad_rows == "skip"
-        mark_stale(plan.jobs, receipts, skip, is_forced, int(psutil.boot_time() * 1e9))
+        mark_stale(
+            plan.jobs,
+            receipts,
+            skip,
+            is_forced,
+            int(psutil.boot_time() * 1e9),
+            lambda path: is_within(path, [*request.targets]),
+        )
+        require_no_work(plan, receipts)
         manifest = plan.jobs[MANIFEST_JOB]
         if renewed or retired or os.path.exists(UNFINISHED) or not os.path.exists(PLAN):
             manifest.reason = manifest.reason or "the build's records are to be renewed"

@@ -14,7 +14,7 @@ COMMANDS = {
     "run": "build; takes Snakemake's arguments, such as --cores 8 or -n",
     "verify": "check a build's files, counts and splits; --repair marks bad files for the next run",
     "locate": "trace a sample to its source rows, or a row to its samples",
-    "clean": "list the results that the config no longer asks for; --delete removes them",
+    "clean": "list the files that can go, with their sizes; --delete and --free remove them",
 }
 
 

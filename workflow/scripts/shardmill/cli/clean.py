@@ -1,16 +1,30 @@
-"""`shardmill clean`: results that Shardmill wrote and that the config no longer asks for."""
+"""`shardmill clean`: results that the config no longer asks for, and those that can be spared."""
 
+import contextlib
 import os
 import shutil
+import sys
+from itertools import chain, groupby
+from operator import itemgetter
 
+from shardmill import stages
 from shardmill.cli.options import build_parser, enter_build, require_no_build
 from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
 from shardmill.fetch.listing import list_source
 from shardmill.fetch.recorded import LISTINGS, Record
-from shardmill.jobs.claims import Claims, find_claims, remove_empty_folders, remove_files
-from shardmill.jobs.receipt import find_receipt
-from shardmill.paths import MANIFEST, MANIFEST_JOB, STATE, TOKENS_MANIFEST
+from shardmill.jobs.built import last_build
+from shardmill.jobs.claims import (
+    Claims,
+    find_claims,
+    remove_empty_folders,
+    remove_files,
+    write_whole,
+)
+from shardmill.jobs.execute import execute
+from shardmill.jobs.receipt import Receipt, find_receipt
+from shardmill.paths import MANIFEST, MANIFEST_JOB, STATE, TOKENS_MANIFEST, UNFINISHED, receipt_path
+from shardmill.printable import format_table, short
 from shardmill.stages.tokens.models import MODELS, remote_models
 from shardmill.stages.tokens.vanished import has_results, leftovers
 
@@ -22,6 +36,11 @@ def main(arguments: list[str]) -> None:
         nargs="*",
         metavar="SOURCE",
         help="remove them; of the sources named, also the results whose inputs are gone",
+    )
+    parser.add_argument(
+        "--free",
+        action="store_true",
+        help="remove the downloads, and the tokens of mixes whose datasets are finished",
     )
     parser.add_argument(
         "--listings",
@@ -37,6 +56,9 @@ def main(arguments: list[str]) -> None:
         _forget_listings(
             options.listings or [*config.sources, *(f"_{n}" for n in config.decontaminate), MODELS]
         )
+        return
+    if options.free:
+        _free(config)
         return
     unwanted, spared = _unwanted(config, options.delete or [])
     files = [path for claims in unwanted for path in claims.files()]
@@ -63,6 +85,47 @@ def main(arguments: list[str]) -> None:
             claims.retire()
         remove_empty_folders(files)
         print(f"Removed {amount}.")
+    if options.delete is None and (spare := _spare_files(config)):
+        print(
+            f"\n{_sizes(spare)}\nAdd --free to remove these. Only a job that needs one remakes it."
+        )
+
+
+def _spare_files(config: Config) -> list[tuple[str, Receipt, str]]:
+    """Only of a finished build."""
+    if not os.path.exists(MANIFEST) or os.path.exists(UNFINISHED):
+        return []
+    built, frozen = last_build(), {name for name, own in config.sources.items() if own.frozen}
+    if built.missing or any(receipt.format == 1 for receipt in built.receipts.values()):
+        return []
+    each = (own.spare_files(built, frozen) for own in stages.modules("spare", built.sections()))
+    return [spare for spare in chain(*each) if os.path.isfile(spare[2])]
+
+
+def _sizes(spare: list[tuple[str, Receipt, str]]) -> str:
+    kinds = groupby(spare, itemgetter(0))
+    sizes = ((title, [os.path.getsize(path) for *_, path in own]) for title, own in kinds)
+    rows = [[title, len(own), short(sum(own), "B")] for title, own in sizes]
+    return format_table(["the build can spare", "files", "size"], rows)
+
+
+def _free(config: Config) -> None:
+    require_no_build()
+    if not (spare := _spare_files(config)):
+        print("Nothing to free. Only a finished build has files to spare.")
+        return
+    sizes = _sizes(spare)
+    write_whole(UNFINISHED, b"")  # if this is interrupted, the next run writes the manifest
+    remove_files([MANIFEST, receipt_path(MANIFEST_JOB)])
+    for _, receipt, path in spare:
+        if not receipt.is_scratch:
+            receipt.freed = list(dict.fromkeys([*receipt.freed, path]))
+            receipt.save()
+        remove_files([path])
+    with contextlib.redirect_stdout(None):
+        if not execute(MANIFEST_JOB, 1):
+            sys.exit(1)
+    print(f"{sizes}\nThese were removed.")
 
 
 def _forget_listings(names: list[str]) -> None:
@@ -84,12 +147,16 @@ def _unwanted(config: Config, named: list[str]) -> tuple[list[Claims], set[str]]
                 "curation": config.drops_rows(),
                 "models": remote_models(config),
             }
-            is_asked_for = bool(uses.get(name, True))
+            is_asked_for = bool(uses.get(name, True)) or any(
+                s.frozen for s in config.sources.values()
+            )
         else:
             is_asked_for = name in getattr(config, section)
         if not is_asked_for:
             unwanted.add(claims)
     for name, source in config.sources.items():
+        if source.frozen:
+            continue
         shards = list_source(Record(name), source, missing_ok=True).shards
         downloads = {file.download for shard in shards for file in shard.files}
         unlisted = {own.claims: own.gone for own in leftovers(name, shards)}

@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
         type=at_least(1),
         default=0,
         metavar="TOKENS",
-        help="count megatron and llmc samples as blocks of this length, not as documents",
+        help="count the samples of megatron, llmc and nanogpt as blocks this long",
     )
     options = parser.parse_args(arguments)
     if (options.file is None) != (options.row is None):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from shardmill.config.base import LARGEST, Count, Length, Name, Section
+from shardmill.config.base import LARGEST, Count, Length, Name, Section, Strings
 from shardmill.formats.catalog import FORMATS
 
 CHUNK_TOKENS = 1 << 24  # 64 MiB, the size that litdata advises
@@ -19,6 +19,10 @@ class DatasetConfig(Section):
     """The trainer's file format."""
     from_: list[Name] | None = Field(default=None, alias="from", min_length=1)
     """A mix, or a list of sources. By default every tokenized source."""
+    for_each: Strings | None = None
+    """Instead of `from`: patterns of mixes. Each match gets a dataset named `<name>-<mix>`."""
+    val_by_source: bool = False
+    """Also write each source's validation documents as a split of their own, `val-<source>`."""
     min_tokens: Length = 0
     """Drop documents with fewer tokens, BOS and EOS included."""
     max_tokens: Length | None = None
@@ -60,6 +64,8 @@ class DatasetConfig(Section):
         for name, times in Counter(self.from_ or ()).items():
             if times > 1:
                 raise ValueError(f"`from` names `{name}` twice. To repeat a source, use a mix.")
+        if self.from_ and self.for_each:
+            raise ValueError("give `from` or `for_each`, not both")
         if self.max_tokens and self.min_tokens > self.max_tokens:
             raise ValueError("`min_tokens` is above `max_tokens`, so no document would be kept")
         for key in type(self).model_fields:
@@ -67,6 +73,8 @@ class DatasetConfig(Section):
             if takers and self.format not in takers and getattr(self, key) is not None:
                 raise ValueError(f"`{key}` is for {' and '.join(takers)}, not for {self.format}")
         if FORMATS[self.format].is_text:
+            if self.val_by_source:
+                raise ValueError(f"{self.format} has a folder for each source anyway")
             if self.min_tokens or self.max_tokens:
                 raise ValueError(
                     f"{self.format} counts no tokens. Give the source a `length` filter"

@@ -1,9 +1,9 @@
 """The `mixes` section."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
 
 from shardmill.config.base import LARGEST, Count, Section, Text, as_list
 
@@ -21,6 +21,12 @@ Fractions = Annotated[
     dict[Text, Fraction],
     BeforeValidator(_as_mapping, json_schema_input_type=float | dict[str, float]),
 ]
+
+
+def _budget(value: Any) -> Any:
+    if str(value).strip().lower() == "all":
+        return "all"
+    return TypeAdapter(Annotated[Count, Field(gt=0)]).validate_python(value)
 
 
 class SliceConfig(Section):
@@ -66,8 +72,12 @@ class SliceConfig(Section):
 class MixConfig(Section):
     slices: dict[Text, SliceConfig] = {}
     """Row slices, by source."""
-    tokens: Annotated[Count, Field(gt=0)] | None = None
-    """A budget of training tokens, such as 10B."""
+    tokens: Annotated[int | Literal["all"], PlainValidator(_budget, int | str)] | None = None
+    """A budget of training tokens, such as 10B, or `all` for every document once."""
+    from_: Annotated[list[Text], Field(min_length=1), BeforeValidator(as_list)] | None = Field(
+        None, alias="from"
+    )
+    """With `tokens: all`, the sources and subsets to take. By default every tokenized source."""
     weights: dict[Text, Annotated[float, Field(ge=0, le=LARGEST, allow_inf_nan=False)]] = {}
     """The budget's shares, by `source` or `source/subset`. They need not add up to anything."""
     max_epochs: float = Field(default=1, gt=0, le=100_000, allow_inf_nan=False)
@@ -80,14 +90,22 @@ class MixConfig(Section):
     """The number of training files. By default it follows the size of the input."""
 
     def sources(self, everything: Iterable[str]) -> set[str]:
-        return {name.partition("/")[0] for name in self.slices or self.weights or everything}
+        return {
+            name.partition("/")[0]
+            for name in self.slices or self.weights or self.from_ or everything
+        }
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if self.slices and (self.tokens or self.weights or self.max_epochs != 1):
             raise ValueError("a mix has `slices` or a budget (`tokens` and `weights`), not both")
-        if not self.slices and not (self.tokens and any(self.weights.values())):
-            raise ValueError("give `slices`, or both `tokens` and `weights`")
+        if self.tokens == "all":
+            if self.weights or self.max_epochs != 1:
+                raise ValueError("`tokens: all` takes each document once, so it has no `weights`")
+        elif self.from_:
+            raise ValueError("`from` goes with `tokens: all`")
+        elif not self.slices and not (self.tokens and any(self.weights.values())):
+            raise ValueError("give `slices`, or both `tokens` and `weights`, or `tokens: all`")
         if self.parquet is None:
             self.parquet = bool(self.slices)
         return self

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -52,10 +53,11 @@ class Config(Section):
                     f"`dedup.sources` has `{name}`. Name each of these at most once: "
                     + ", ".join(self.sources)
                 )
+        self._expand_series()
         for name in self.mixes.keys() & self.sources.keys():
             raise ValueError(f"`{name}` names both a source and a mix. Rename one.")
-        for name in (name for name, own in self.decontaminate.items() if own.filters):
-            raise ValueError(f"decontaminate.{name}: `filters` are for sources")
+        for name in (name for name, own in self.decontaminate.items() if own.filters or own.frozen):
+            raise ValueError(f"decontaminate.{name}: `filters` and `frozen` are for sources")
         only_text = {FORMATS[own.format].is_text for own in self.datasets.values()} == {True}
         if self.sources and self.tokenizer is None and (self.mixes or not only_text):
             raise ValueError(
@@ -63,6 +65,18 @@ class Config(Section):
                 "is no mix and each dataset is of the format jsonl or parquet"
             )
         return self
+
+    def _expand_series(self) -> None:
+        """A dataset with `for_each` stands for one of each mix that matches."""
+        for name, series in [item for item in self.datasets.items() if item[1].for_each]:
+            del self.datasets[name]
+            for pattern in series.for_each or ():
+                if not (mixes := [mix for mix in self.mixes if fnmatchcase(mix, pattern)]):
+                    raise ValueError(f"datasets.{name}.for_each: `{pattern}` matches no mix")
+                for mix in mixes:
+                    own = series.model_copy(update={"from_": [mix], "for_each": None})
+                    if self.datasets.setdefault(f"{name}-{mix}", own) != own:
+                        raise ValueError(f"two datasets are named `{name}-{mix}`. Rename one.")
 
     def is_tokenized(self, source: str) -> bool:
         return self.tokenizer is not None and self.sources[source].tokenize
@@ -80,13 +94,18 @@ class Config(Section):
         """The sources and mixes that need a loss mask, since a dataset with labels takes them."""
         taken = self._taken_by(own for own in self.datasets.values() if own.labels)
         masked = {n for n, s in self.sources.items() if s.messages or s.prompt or s.transform}
-        mixed = {name: masked & mix.sources(self.sources) for name, mix in self.mixes.items()}
+        mixed = {
+            name: masked & mix.sources(self.usual_sources()) for name, mix in self.mixes.items()
+        }
         mixes = {name for name in taken & mixed.keys() if mixed[name]}
         return (taken & masked).union(mixes, *(mixed[name] for name in mixes))
 
     def _taken_by(self, datasets: Iterable[DatasetConfig]) -> set[str]:
-        usual = [name for name, source in self.sources.items() if source.tokenize]
-        return {name for dataset in datasets for name in dataset.from_ or usual}
+        return {name for dataset in datasets for name in dataset.from_ or self.usual_sources()}
+
+    def usual_sources(self) -> list[str]:
+        """Those that a dataset or a mix takes unless it names some."""
+        return [name for name in sorted(self.sources) if self.sources[name].tokenize]
 
 
 def schema_text() -> str:

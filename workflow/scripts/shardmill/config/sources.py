@@ -83,6 +83,8 @@ class SourceConfig(Section):
     """Whether a table's cells may be quoted. With false, a quotation mark is always text."""
     filters: list[FilterConfig] = []
     """Rules that drop or edit rows, in order. A bare name takes the published thresholds."""
+    frozen: bool = False
+    """Take the source as it was last built, without looking at its files."""
     tokenize: bool = True
     """Whether to write token shards for the whole source."""
 
@@ -141,7 +143,7 @@ class SourceConfig(Section):
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
-        if (self.files is None) == (self.dataset is None):
+        if (self.files is None) == (self.dataset is None) and (self.files or not self.frozen):
             raise ValueError("give `files` or `dataset`" + (", not both" if self.files else ""))
         ways = [] if self.text == "text" else ["text"]
         ways += [

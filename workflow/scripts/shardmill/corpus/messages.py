@@ -17,6 +17,8 @@ def as_messages(value: Any, name: str, system: Any, padded: bool) -> list[Messag
 
     `padded` says that each object has the keys that any of its kind has, as in parquet.
     """
+    if type(value) is list and not system and all(map(_is_plain, value)):
+        return value if any(message["content"] for message in value) else []
     messages: list[Message] = []
     for number, item in enumerate(_list(value, name, "messages")):
         try:
@@ -30,6 +32,12 @@ def as_messages(value: Any, name: str, system: Any, padded: bool) -> list[Messag
     if not any(v for m in messages for key, v in m.items() if key != "role"):
         return []
     return _with_system(messages, system) if system else messages
+
+
+def _is_plain(item: Any) -> bool:
+    """The usual message, which needs no change."""
+    is_pair = type(item) is dict and len(item) == 2 and type(item.get("content")) is str
+    return is_pair and item.get("role") in ("user", "assistant", "system")
 
 
 def as_tools(value: Any, padded: bool) -> list[dict[str, Any]]:

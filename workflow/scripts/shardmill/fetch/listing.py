@@ -40,10 +40,18 @@ class NoMatchError(ShardmillError):
     pass
 
 
+class Frozen(NamedTuple):
+    """What the receipts of a frozen source tell in place of its files."""
+
+    sizes: dict[str, int]  # by path
+    other_readings: dict[str, list[FileRange]]  # by shard
+
+
 class Listing(NamedTuple):
     shards: list[Shard]
     addresses: dict[str, str]  # by download job, its URL; it may hold credentials
     superseded: Sequence[Claims] = ()  # bundles of earlier builds, whose files these shards hold
+    frozen: Frozen | None = None
 
 
 class _Match(NamedTuple):
@@ -57,20 +65,26 @@ class _Match(NamedTuple):
         return self.listed.remote.url if self.listed else self.path
 
 
-def list_source(record: Record, source: SourceConfig, missing_ok: bool = False) -> Listing:
-    """Files come sorted, and a dataset's in its own order. `missing_ok` allows idle patterns."""
+def reading_settings(source: SourceConfig) -> dict[str, Any]:
+    """The fields of its files' ranges that the config decides."""
     settings: dict[str, Any] = {"field": source.text}
     for key in ("per_line", "separator", "quotes", "tools", "system"):
         settings[key] = getattr(source, key)
     for key in ("template", "messages", "transform", "reader", "delimiter", "members", "rows"):
         settings[key] = getattr(source, key) or ""
-    for key in ("prompt", "completion") if source.prompt else ():
-        settings[key] = as_template(getattr(source, key))
+    for key in ("prompt", "completion"):
+        settings[key] = as_template(getattr(source, key)) if source.prompt else ""
     if source.reader:
         settings["format"] = "python"
     elif source.format:
         settings["format"] = (FORMATS | ARCHIVES)[f".{source.format}"]
         settings["delimiter"] = settings["delimiter"] or ("\t" if source.format == "tsv" else "")
+    return settings
+
+
+def list_source(record: Record, source: SourceConfig, missing_ok: bool = False) -> Listing:
+    """Files come sorted, and a dataset's in its own order. `missing_ok` allows idle patterns."""
+    settings = reading_settings(source)
     if not source.dataset:
         matches = _matches(record, source.files or [], missing_ok)
         files, addresses = _named_files(record.source, matches, settings, source.bundle)

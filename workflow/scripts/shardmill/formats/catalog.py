@@ -24,6 +24,7 @@ class Format(NamedTuple):
     # Each file holds whole documents of one source, and the loader blends the files by weight.
     blended: bool = False
     is_text: bool = False
+    is_flat: bool = False  # each split is one file in the dataset's own folder
 
     @property
     def packed(self) -> bool:
@@ -36,6 +37,7 @@ FORMATS = {
     "megatron": Format(("tokens_per_file", "weights"), tokens_per_file=10**10, blended=True),
     # llm.c and modded-nanogpt fail past 2 GiB, and the last file may be nearly twice as long.
     "llmc": Format(("tokens_per_file",), tokens_per_file=10**8, most_tokens_per_file=5 * 10**8),
+    "nanogpt": Format((), tokens_per_file=2**60, is_flat=True),
     "jsonl": Format((), "isal", is_text=True),
     "parquet": Format((), "pyarrow", is_text=True),
 }

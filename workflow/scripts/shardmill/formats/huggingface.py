@@ -45,7 +45,7 @@ def index(listing: Listing) -> dict[str, str]:
         "_format_kwargs": {},
         "_format_type": None,
         "_output_all_columns": False,
-        "_split": listing.split,
+        "_split": listing.split.partition("-")[0],  # it takes no other sign
     }
     # Releases of `datasets` spell a list feature differently, but each infers it from the schema.
     return {"dataset_info.json": "{}\n", INDEX: json.dumps(state, indent=1) + "\n"}

@@ -9,7 +9,7 @@ from shardmill import stages
 from shardmill.corpus.verdicts import SPLITS
 from shardmill.errors import ShardmillError, some
 from shardmill.formats.documents import NO_LABEL
-from shardmill.formats.token_shard import read_document, read_mask
+from shardmill.formats.token_shard import read_mask
 from shardmill.jobs.built import last_build, name_of
 from shardmill.paths import TOKENIZER
 from shardmill.printable import with_loss_marked
@@ -55,7 +55,7 @@ class Tracer:
             shard.require_whole()
             pieces = list(group)
             for piece, row in zip(pieces, shard.rows_of([p.document for p in pieces]), strict=True):
-                own = read_document(shard.prefix, piece.document)[piece.start : piece.stop].tolist()
+                own = shard.ids_of(piece.document)[piece.start : piece.stop].tolist()
                 documents.append(
                     {
                         **_described(row),
@@ -120,7 +120,7 @@ class Tracer:
             )
         if self._length and not self._entries[matches[0]]["train"].takes_length:
             raise ShardmillError(
-                f"--length is for megatron and llmc datasets. The samples of {name} are fixed."
+                f"--length is for megatron, llmc and nanogpt datasets, and {name} is none."
             )
         return matches[0]
 

@@ -36,7 +36,7 @@ def write_manifest(spec: dict[str, Any], run: Run) -> dict[str, Any]:
         for path, content in getattr(stage, "short_manifests", lambda _: {})(manifest).items():
             run.write(path, _pretty(content))
     own = {path: (run.staged_bytes(path), sha256) for path, sha256 in run.finish_files().items()}
-    records = (item for receipt in built.receipts.values() for item in receipt.files.items())
+    records = (item for receipt in built.receipts.values() for item in receipt.present.items())
     files = own | {path: (r.bytes, r.sha256) for path, r in records if not path.startswith(STATE)}
     manifest["files"] = {
         path.removeprefix(f"{RESULTS}/"): {"bytes": size, "sha256": sha256}

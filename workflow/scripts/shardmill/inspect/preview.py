@@ -30,7 +30,8 @@ def preview(config: Config, cores: int) -> tuple[Facts, Forecast]:
 
 def _totals(facts: Facts, forecast: Forecast, cores: int) -> Facts:
     jobs = make_plan(forecast.config, forecast.listings, is_trial=True).jobs
-    files = (f for own in forecast.listings.values() for shard in own.shards for f in shard.files)
+    shards = (shard for own in forecast.listings.values() if not own.frozen for shard in own.shards)
+    files = (file for shard in shards for file in shard.files)
     downloads = sum({f.path: f.stored_bytes() or 0 for f in files if f.download in jobs}.values())
     disk = [own.get("disk_bytes") for section in stages.STAGES for own in facts[section].values()]
     if not disk or None in disk:

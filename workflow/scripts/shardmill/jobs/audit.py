@@ -37,7 +37,7 @@ class Audit:
         self.expected: dict[str, FileRecord] = {}
         self.owners: dict[str, Receipt] = {}
         for receipt in built.receipts.values():
-            for path, record in receipt.files.items():
+            for path, record in receipt.present.items():
                 if not receipt.is_scratch or os.path.exists(path):
                     self.expected[path], self.owners[path] = record, receipt
         self._threads = threads

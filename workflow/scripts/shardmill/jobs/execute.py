@@ -35,7 +35,7 @@ def execute(job_id: str, threads: int, warm_up_others: WarmUp = alone) -> bool:
         if earlier and earlier.finished_ns == job.rejected_run:
             earlier = None
         if not (earlier and _still_stands(earlier, run, upstream)):
-            _run_step(run, upstream, earlier.files if earlier else {})
+            _run_step(run, upstream, earlier.present if earlier else {})
         elif job.is_final:
             _sweep(job, set(earlier.files))
     except BaseException as error:
@@ -53,7 +53,7 @@ def _still_stands(receipt: Receipt, run: Run, upstream: str) -> bool:
     if (
         (receipt.format, receipt.upstream, receipt.rerun_on) != (2, upstream, job.rerun_on)
         or own_change(job, receipt, files, run.settings.skip_bad_rows)
-        or (not job.is_scratch and files.first_changed(receipt.files, are_inputs=False))
+        or (not job.is_scratch and files.first_changed(receipt.present, are_inputs=False))
     ):
         return False
     if files.hashed:  # so that they are not hashed again
@@ -73,6 +73,11 @@ def limit_library_threads(threads: int) -> None:
 
 def _run_step(run: Run, upstream: str, in_place: dict[str, FileRecord]) -> None:
     job, started_ns = run.job, time.time_ns()
+    if job.frozen:
+        raise ShardmillError(
+            f"{job.title}: it would have to read the files of sources.{job.frozen}, which is "
+            "frozen. Undo the last change, or bring them back and remove `frozen`."
+        )
     read = {path: record_of(path) for path in job.reads}
     module, name = job.step.split(":")
     step = getattr(import_module(module), name)

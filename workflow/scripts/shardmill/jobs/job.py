@@ -37,6 +37,8 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     is_final: bool = False
     # Its files may go, and are made again only if a later job has to read them.
     is_scratch: bool = False
+    # The frozen source whose files it reads. It can only stand as it is.
+    frozen: str = ""
 
     kind: str = ""  # the jobs that take turns in the same workers; by default, those of its entry
     work: int = 0  # about how many bytes it processes; cores are shared out by this
@@ -51,6 +53,7 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     rejected_run: int = 0  # the `finished_ns` of a receipt that is not to be believed
     # Jobs of one entry may hand a file name on, so only the final one can tell what is left over.
     has_final: bool = False
+    freed: list[str] = []  # its files, and those that it needs, which are to stay away
     priority: float = 0
     waiting: list[int] = []  # the threads of each worker that its kind will need besides its own
     group: str = ""  # on a cluster, the jobs with the same name here share one submission

@@ -37,6 +37,7 @@ class Receipt(msgspec.Struct, kw_only=True):
     notes: dict[str, Any]  # facts that may differ between runs with the same result
     seconds: float
     finished_ns: int
+    freed: list[str] = []  # of its files, those that `shardmill clean --free` has removed
 
     @property
     def key(self) -> str:
@@ -46,6 +47,13 @@ class Receipt(msgspec.Struct, kw_only=True):
     def is_outdated(self) -> bool:
         """Whether an earlier release gave a result that this one may not."""
         return self.version == 0
+
+    @property
+    def present(self) -> dict[str, FileRecord]:
+        """The files that are to be on disk."""
+        if not self.freed:
+            return self.files
+        return {path: record for path, record in self.files.items() if path not in self.freed}
 
     def has_settings_of(self, job: Job) -> bool:
         return self.version == job.version and digest(self.spec) == digest(job.spec)

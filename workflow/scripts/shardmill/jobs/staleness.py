@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from shardmill.jobs.claims import write_whole
 from shardmill.jobs.files import FileChecker, FileRecord, written_just_before
@@ -17,13 +18,15 @@ from shardmill.jobs.receipt import Receipt, find_receipt, respelled, upstream_di
 from shardmill.paths import HASHES
 
 REHASH_BYTES = 4 << 30  # that one plan spends on files that were touched or copied
-_UPSTREAM = "an earlier step may change its input"
+UPSTREAM = "an earlier step may change its input"
 
 
 def own_change(job: Job, receipt: Receipt, files: FileChecker, skip_bad_rows: bool) -> str:
     """What may give the job another result, apart from the jobs before it."""
     if not receipt.has_settings_of(job) or list(receipt.read) != job.reads:
         return "its settings or its list of inputs changed"
+    if job.frozen:
+        return ""
     if receipt.skipped_bad_rows and not skip_bad_rows:
         return "it skipped bad rows"
     path = files.first_changed(receipt.read | receipt.opened, are_inputs=True)
@@ -36,12 +39,15 @@ def current_receipts(jobs: Mapping[str, Job]) -> tuple[dict[str, Receipt], list[
     receipts = {job_id: respelled(receipt, jobs[job_id]) for job_id, receipt in stored.items()}
     for job_id, receipt in receipts.items():
         job = jobs[job_id]
-        if receipt.format > 1 or receipt.is_outdated:
+        # A frozen job lets go of a need that it could follow only by reading its files again.
+        lets_go = job.frozen and job.needs.keys() < receipt.needs.keys()
+        lets_go = lets_go and receipt.has_settings_of(job)
+        if not (receipt.format == 1 or lets_go) or receipt.is_outdated:
             continue
         if receipt.upstream == upstream_digest(receipt.needs, stored.get):
             same = {"version": job.version, "needs": job.needs, "prefixes": job.prefixes}
             upstream = upstream_digest(job.needs, stored.get)
-            receipts[job_id] = msgspec.structs.replace(receipt, format=2, upstream=upstream, **same)
+            receipts[job_id] = replace(receipt, format=2, upstream=upstream, **same)
     return receipts, [
         receipt for receipt in receipts.values() if receipt is not stored[receipt.job]
     ]
@@ -53,6 +59,7 @@ def mark_stale(
     skip_bad_rows: bool,
     is_forced: Callable[[Receipt], bool],
     boot_ns: int,
+    is_wanted: Callable[[str], bool],
 ) -> None:
     """Set `reason` on each job that has to start. `jobs` lists every job after those it needs."""
     files, remembered = _remembering_checker(receipts, boot_ns)
@@ -61,7 +68,7 @@ def mark_stale(
     unswept: set[str] = set()  # entries with scratch files, which an interrupted build has left
 
     def reason_to_change(job: Job, receipt: Receipt) -> str:
-        if is_forced(receipt):
+        if is_forced(receipt) and not job.frozen:
             job.rejected_run = receipt.finished_ns
             return "forced"
         if receipt.is_outdated:
@@ -70,7 +77,7 @@ def mark_stale(
             return reason
         if receipt.upstream != upstream_digest(job.needs, receipts.get):
             return "its input changed"
-        return "" if changing.isdisjoint(job.needs) else _UPSTREAM
+        return "" if changing.isdisjoint(job.needs) else UPSTREAM
 
     for job_id, job in jobs.items():
         receipt = receipts.get(job_id)
@@ -79,12 +86,12 @@ def mark_stale(
             changing.add(job_id)
         if not receipt:
             continue
-        damaged = files.first_changed(receipt.files, are_inputs=False)
+        damaged = files.first_changed(receipt.present, are_inputs=False)
         if job.is_scratch and (damaged or not swept.isdisjoint(job.needs)):
             swept.add(job_id)
         elif damaged:
             job.rejected_run = receipt.finished_ns
-            if job.reason in ("", _UPSTREAM):
+            if job.reason in ("", UPSTREAM):
                 job.reason = f"{damaged} is missing or altered"
         elif job.is_scratch and receipt.files:
             unswept.add(job.entry)
@@ -92,6 +99,7 @@ def mark_stale(
             job.reason = "a library or a name changed"
         if not job.reason and job.is_final and job.entry in unswept:
             job.reason = "scratch files are left"
+    _restore_freed(jobs, receipts, is_wanted)
     _restore_scratch(jobs, receipts, swept)
     # Snakemake has a job wait only for its direct needs, but later jobs read through some.
     awaited = {n for job in jobs.values() if job.reason and not job.is_final for n in job.needs}
@@ -104,6 +112,37 @@ def mark_stale(
             write_whole(HASHES, msgspec.json.encode((boot_ns, files.hashed)))
 
 
+def _restore_freed(
+    jobs: Mapping[str, Job], receipts: Mapping[str, Receipt], is_wanted: Callable[[str], bool]
+) -> None:
+    """Have the freed files made again that are targets, or that an entry with work may read."""
+    makers = {path: jobs[own.job] for own in receipts.values() for path in own.freed}
+    if not makers:
+        return
+    working = {j.entry for j in jobs.values() if j.reason not in ("", UPSTREAM) and not j.is_final}
+    used = {
+        job.id: [
+            path for need, names in job.needs.items() for path in names or _freed(receipts, need)
+        ]
+        for job in jobs.values()
+        if not job.is_final
+    }
+    wanted = {path for job_id in used if jobs[job_id].entry in working for path in used[job_id]}
+    for path, maker in makers.items():
+        if path in wanted or is_wanted(path):
+            maker.reason, maker.rejected_run = (
+                "a later step needs it",
+                receipts[maker.id].finished_ns,
+            )
+    for job_id, paths in used.items():
+        paths = [*paths, *_freed(receipts, job_id)]
+        jobs[job_id].freed = [p for p in paths if p in makers and not makers[p].rejected_run]
+
+
+def _freed(receipts: Mapping[str, Receipt], job_id: str) -> list[str]:
+    return receipts[job_id].freed if job_id in receipts else []
+
+
 def _restore_scratch(
     jobs: Mapping[str, Job], receipts: Mapping[str, Receipt], swept: set[str]
 ) -> None:
@@ -112,9 +151,11 @@ def _restore_scratch(
     An entry's first scratch job needs all that the others need. So if they start only for the sake
     of an earlier step, either all of them have work or none has.
     """
-    working = {job.entry for job in jobs.values() if job.reason not in ("", _UPSTREAM)}
+    working = {job.entry for job in jobs.values() if job.reason not in ("", UPSTREAM)}
     for job in reversed(list(jobs.values())):
         for need in swept.intersection(job.needs) if job.reason and not job.is_final else ():
+            if jobs[need].frozen and need.startswith("download/"):
+                continue
             if not jobs[need].reason or jobs[need].entry in working:
                 jobs[need].reason = jobs[need].reason or "a later step needs it"
                 jobs[need].rejected_run = receipts[need].finished_ns

@@ -6,6 +6,7 @@ ledger.summary(manifest)                words them for the console
 checks.check(audit)                     for `shardmill verify`
 samples.samples(built, length)          for `shardmill locate`: by entry and split
 estimate.estimate(forecast)             for `shardmill preview`
+spare.spare_files(built, frozen)        for `shardmill clean --free`
 """
 
 import os

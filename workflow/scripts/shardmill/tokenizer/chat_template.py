@@ -12,7 +12,7 @@ import msgspec
 
 from shardmill.errors import ShardmillError
 from shardmill.printable import with_texts, without_surrogates
-from shardmill.tokenizer.chat import Chat, ChatError, Message
+from shardmill.tokenizer.chat import REASONING, Chat, ChatError, Message
 from shardmill.tokenizer.chat_check import (
     Form,
     Outline,
@@ -22,9 +22,9 @@ from shardmill.tokenizer.chat_check import (
     require_texts,
 )
 from shardmill.tokenizer.frozen import CHAT_TEMPLATE, PUBLISHED, Frozen, load_frozen
-from shardmill.tokenizer.sandbox import CLOSING, OPENING, compile_template, is_tagged
+from shardmill.tokenizer.sandbox import CLOSING, NEEDLES, OPENING, compile_template, is_tagged
 from shardmill.tokenizer.settings import CONFIG, TOKEN_MAP, named_tokens, read_template, settings_in
-from shardmill.tokenizer.skeleton import Skeleton
+from shardmill.tokenizer.skeleton import Skeleton, stand_in
 from shardmill.tokenizer.turn_markers import Markers, learn_markers
 from shardmill.tokenizer.turns import (
     CLOSING_MARK,
@@ -34,6 +34,8 @@ from shardmill.tokenizer.turns import (
     find_turns,
     is_learnt,
 )
+
+_PLAIN_KEYS = frozenset(["role", "content", *REASONING])
 
 
 class _Definition(msgspec.Struct):
@@ -73,6 +75,7 @@ class ChatTemplate:
             lru_cache(1024)(self._skeleton),
             cache(self._markers),
         )
+        self._needles = self._templates["default"].globals[NEEDLES]
         self._is_twofold = self._templates["tool_use"] is not self._templates["default"]
         self._special = pattern_of(guarded := guarded_tokens(folder, frozen))
         in_json = (re.escape(msgspec.json.encode(token["content"])[1:-1]) for token in guarded)
@@ -85,20 +88,24 @@ class ChatTemplate:
         """Raises ChatError if it would lose a part of the chat, and whatever the template does."""
         turns = outline(messages)
         form, fault = self._form_for(turns, len(tools))
-        text = self._guarded(messages, tools, form)
-        if fault:
-            raise ChatError(f"the chat template {fault}")
-        parts = None
-        if self._mark in text:
-            parts = [self._reveal(part) for part in self._special.split(text)]
-            text = "".join(parts)
-        found = None
-        if with_loss and not tools:
-            skeleton = self._skeleton_for(turns, tuple(map(is_learnt, messages)), form)
-            found = skeleton.turns_in(messages, text) if skeleton else None
-        if not found:
-            require_texts(messages, text)
-            found = self._turns(messages, tools, form, text) if with_loss else None
+        learnt = tuple(map(is_learnt, messages)) if with_loss else (False,) * len(turns)
+        skeleton = None if fault or tools else self._skeleton_for(turns, learnt, form)
+        # The generation prompt may write the tag with which an answer starts.
+        if with_loss and any(own["content"].lstrip().startswith("<think") for own in messages):
+            skeleton = None
+        parts, found = None, None
+        if skeleton and self._are_like_stand_ins(messages):
+            text, found = skeleton.around(messages)
+        else:
+            text = self._guarded(messages, tools, form)
+            if fault:
+                raise ChatError(f"the chat template {fault}")
+            if self._mark in text:
+                parts = [self._reveal(part) for part in self._special.split(text)]
+                text = "".join(parts)
+            if not (found := skeleton.turns_in(messages, text) if skeleton else None):
+                require_texts(messages, text)
+                found = self._turns(messages, tools, form, text) if any(learnt) else None
         text, repaired = (text, False) if text.isascii() else without_surrogates(text)
         chat = Chat(text)
         chat.messages, chat.repaired = messages, repaired
@@ -159,10 +166,26 @@ class ChatTemplate:
         return markers
 
     def _skeleton(self, turns: Outline, learnt: tuple[bool, ...], form: Form) -> Skeleton | None:
-        if not (messages := Skeleton.stand_in(turns, learnt)):
+        if not (messages := stand_in(turns, learnt)):
             return None
-        text = self._guarded(messages, [], form)
-        return Skeleton(text, self._turns(messages, [], form, text))
+        try:
+            text = self._guarded(messages, [], form)
+            found = self._turns(messages, [], form, text) if any(learnt) else Turns([], False)
+        except (ChatError, jinja2.TemplateError):  # the real chat will say why
+            return None
+        return skeleton if (skeleton := Skeleton(text, found, len(messages))).is_whole else None
+
+    def _are_like_stand_ins(self, messages: list[Message]) -> bool:
+        """Whether the template cannot tell these texts from any others."""
+        if not self._needles or not all(map(_PLAIN_KEYS.issuperset, messages)):
+            return False
+        texts = [own[key] for own in messages for key in ("content", "reasoning") if key in own]
+        return (
+            set(map(type, texts)) == {str}
+            and all(map(self._needles.are_absent, texts))
+            and len(set(texts)) == len(texts)
+            and not any(map(self._special.search, texts))
+        )
 
     def _hide(self, text: str) -> str:
         """With each special token spelled in digits, so that it is told from the template's."""

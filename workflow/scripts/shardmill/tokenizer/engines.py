@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -35,7 +35,7 @@ def reference_engine(tokenizer: "Tokenizer", parse_special_tokens: bool) -> Engi
     return partial(tokenizer.encode, parse_special_tokens=parse_special_tokens)
 
 
-@lru_cache(1)  # the worker that has checked an engine goes on to tokenize with it
+@lru_cache(2)  # the worker that has checked an engine goes on to tokenize with it
 def fast_engine(fast_definition: bytes, parse_special_tokens: bool) -> Engine:
     """It raises ValueError for a tokenizer or a text that it cannot handle."""
     definition = msgspec.json.decode(fast_definition, type=FastDefinition)
@@ -46,11 +46,15 @@ def fast_engine(fast_definition: bytes, parse_special_tokens: bool) -> Engine:
     return _fastokens_engine(definition, parse_special_tokens)
 
 
-def _fastokens_engine(definition: FastDefinition, parse_special_tokens: bool) -> Engine:
+@lru_cache(1)  # chats and plain text share it
+def _fastokens(content: bytes) -> Any:
     from fastokens import Tokenizer
 
-    tokenizer = Tokenizer.from_json_str(str(memoryview(definition.tokenizer), "utf-8"))
-    wrong_on = definition.wrong_on
+    return Tokenizer.from_json_str(content.decode())
+
+
+def _fastokens_engine(definition: FastDefinition, parse_special_tokens: bool) -> Engine:
+    tokenizer, wrong_on = _fastokens(bytes(definition.tokenizer)), definition.wrong_on
 
     def encode(texts: list[str]) -> Documents:
         # Looking for the last character alone is far quicker, and nearly always settles it.

@@ -34,7 +34,7 @@ class LossMasks:
             pieces = [bytes.fromhex(byte[1]) if byte else text.encode() for byte, text in found]
         for number, content in tokenizer.added_tokens.items():
             pieces[number] = content.encode()
-        self._sizes, self._sums = _measured(pieces)
+        self._measures = np.column_stack(_measured(pieces)).astype(np.int32)
 
     def of(
         self, texts: list[str], framed: Documents, start_ids: Callable[[Any, int], list[int]]
@@ -45,7 +45,8 @@ class LossMasks:
         """
         stops = np.cumsum(framed.lengths)
         starts = stops - framed.lengths
-        ends, sums = edges_of(self._sizes[framed.ids]), edges_of(self._sums[framed.ids])
+        sizes, sums = self._measures.take(framed.ids, axis=0).T
+        ends = edges_of(sizes)
         marked = [(i, text) for i, text in enumerate(texts) if isinstance(text, Marked)]
         numbers = np.array([number for number, _ in marked], np.int64)
         frames = np.array([(own.bos, own.eos, len(own.edges)) for _, own in marked], np.int64)
@@ -71,7 +72,9 @@ class LossMasks:
 
         offsets = np.cumsum(counts) - counts
         differs = ends[lasts] - ends[firsts] != places[after] - places[before]
-        differs |= (sums[lasts] - sums[firsts] - checks[after] + checks[before]) % _ADLER > 0
+        bounds = np.column_stack([firsts, lasts]).ravel()
+        sums = np.add.reduceat(np.append(sums, 0), bounds)[::2]
+        differs |= (sums - checks[after] + checks[before]) % _ADLER > 0
         for at in np.flatnonzero(differs).tolist():
             text, own = marked[at][1], framed.ids[firsts[at] : lasts[at]]
             found = _by_encoding(own, text.edges, partial(start_ids, text))

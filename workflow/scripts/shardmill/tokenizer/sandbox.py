@@ -12,9 +12,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from shardmill.errors import ShardmillError
+from shardmill.tokenizer.needles import needles_of
 
 # What {% generation %} and {% endgeneration %} write. Unless these are set, that is nothing.
 OPENING, CLOSING = "_generation_opens", "_generation_closes"
+NEEDLES = "its needles"  # a key of a template's globals that it cannot name
 _OF_DICT = frozenset(dir(dict))
 _HARMLESS = {
     str: frozenset(name for name in dir(str) if not name.startswith(("_", "format"))),
@@ -74,10 +76,11 @@ def compile_template(source: str, name: str) -> jinja2.Template:
         exc=ShardmillError,  # type: ignore[arg-type]
     )
     try:
+        needles = needles_of(environment.parse(source))
         template = environment.from_string(source)
     except jinja2.TemplateSyntaxError as error:
         raise ShardmillError(f"{name}, line {error.lineno}: {error.message}") from None
-    template.globals = dict(environment.globals)  # a ChainMap is slow to copy for each rendering
+    template.globals = {**environment.globals, NEEDLES: needles}  # a ChainMap is slow to copy
     return template
 
 

@@ -18,6 +18,7 @@ from shardmill.jobs.audit import Audit
 from shardmill.stages.datasets.kept import read_span
 from shardmill.stages.datasets.layout import Layout, layouts
 from shardmill.stages.datasets.pack import packed
+from shardmill.stages.datasets.spec import stored_split
 from shardmill.stages.datasets.text import checks as text
 from shardmill.stages.tokens.checks import TokenChecks, token_checks
 from shardmill.stages.tokens.structure import check_shard
@@ -35,7 +36,9 @@ def check(audit: Audit) -> None:
                     raise ValueError("it does not list the split's files in their order")
         audit.each(partial(_check_file, audit, checks, layout), range(len(names)))
     if uncompared := audit.counts["uncompared"]:
-        audit.unchecked.append(f"{uncompared:,} dataset file(s) against their bad token shards")
+        audit.unchecked.append(
+            f"{uncompared:,} dataset file(s) against token shards that are bad or were freed"
+        )
 
 
 def _check_file(audit: Audit, checks: TokenChecks, layout: Layout, number: int) -> None:
@@ -43,8 +46,9 @@ def _check_file(audit: Audit, checks: TokenChecks, layout: Layout, number: int) 
     dataset, file = layout.dataset, layout.files[number]
     path = f"{layout.folder}/{file.name}"
     spans = list(layout.spans_of(*layout.written.starts[number : number + 2]))
+    own_split = stored_split(layout.split)
     # A shard that was not checked may be anything.
-    inputs = [checks.checked.get(span.prefix, (layout.split, True)) for span in spans]
+    inputs = [checks.checked.get(span.prefix, (own_split, True)) for span in spans]
     if FORMATS[dataset.format].blended:
         prefix = path.removesuffix(".bin")
         deque(check_shard(audit, checks.rules, prefix, None, any(c for _, c in inputs)), maxlen=0)
@@ -53,7 +57,7 @@ def _check_file(audit: Audit, checks: TokenChecks, layout: Layout, number: int) 
     if not audit.sound(path):
         return
     with audit.reading(path):
-        if other := next((split for split, _ in inputs if split != layout.split), None):
+        if other := next((split for split, _ in inputs if split != own_split), None):
             raise ValueError(f"it was made from a token shard of {other}")
         module, dtype = format_module(dataset.format), checks.rules.frozen.dtype
         if hasattr(module, "read_columns"):

@@ -1,6 +1,6 @@
 """Each dataset's size, before `min_tokens` and `max_tokens`, and so at most."""
 
-from shardmill.formats.catalog import FORMATS
+from shardmill.formats.catalog import FORMATS, format_module
 from shardmill.stages.datasets.plan import sources_of
 from shardmill.stages.forecast import Facts, Forecast
 
@@ -15,6 +15,9 @@ def estimate(forecast: Forecast) -> Facts:
         if forecast.sizes.keys() >= set(sources):
             sizes = [forecast.sizes[source] for source in sources]
             tokens = sum(size.tokens for size in sizes)
+            if FORMATS[settings.format].is_flat:  # what is held out cannot be told from a sample
+                dtype = "uint16" if forecast.token_bytes == 2 else "int32"
+                format_module(settings.format).require_usable(name, dtype, 1)
             if FORMATS[settings.format].is_text:  # without the other fields
                 disk = PACKED_TEXT_SHARE * sum(size.text_bytes for size in sizes)
                 forecast.seconds += sum(size.read_seconds for size in sizes)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from shardmill.formats.catalog import FORMATS
+from shardmill.formats.catalog import FORMATS, format_module
 from shardmill.formats.dataset_files import FileLabel
 from shardmill.formats.token_shard import read_index
 from shardmill.jobs.run import Run
@@ -35,6 +35,8 @@ def cut_files(spec: ShardsSpec, run: Run) -> Stats:
     for split in dict.fromkeys(shard.split for shard in counts):
         cuts += _cuts([s for s in counts if s.split == split and s.tokens], spec.dataset)
     dtype = read_index(f"{cuts[0].spans[0].prefix}.idx").dtype if cuts else ""
+    if cuts and (check := getattr(format_module(spec.dataset.format), "require_usable", None)):
+        check(spec.dataset.name, dtype, sum(s.tokens for s in counts if s.split in ("val", "test")))
     return Stats(counts=counts, cuts=cuts, dtype=dtype)
 
 

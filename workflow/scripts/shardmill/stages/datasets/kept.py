@@ -11,7 +11,7 @@ from shardmill.errors import ShardmillError
 from shardmill.formats.documents import NO_LABEL, Documents
 from shardmill.formats.token_shard import MASK, read_index
 from shardmill.jobs.receipt import load_receipt
-from shardmill.stages.datasets.spec import Counts, Dataset, Input, TokenRange
+from shardmill.stages.datasets.spec import Counts, Dataset, Input, TokenRange, stored_split
 
 BATCH_TOKENS = 1 << 20
 REASONS = ("", "too_short", "too_long", "no_loss")
@@ -71,7 +71,10 @@ def count_kept(shard: Input, dataset: Dataset) -> Counts:
     for block in documents_of(shard.prefix, dataset):
         documents += np.bincount(block.reasons, minlength=len(REASONS))
         tokens += block.kept.sum(), block.lengths.sum()
-    recorded, (kept, stored) = load_receipt(shard.job).stats[shard.split], tokens.tolist()
+    recorded, (kept, stored) = (
+        load_receipt(shard.job).stats[stored_split(shard.split)],
+        tokens.tolist(),
+    )
     if (recorded["documents"], recorded["tokens"]) != (documents.sum(), stored):
         raise _damaged(shard.prefix)
     if shard.has_mask and os.path.getsize(shard.prefix + MASK) != stored:

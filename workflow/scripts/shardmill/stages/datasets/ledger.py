@@ -124,8 +124,8 @@ def summary(manifest: Ledger) -> Iterator[str]:
         block = settings["context_length"]
         splits = {key: own for key, own in ledger.items() if isinstance(own, dict)}
         header = [f"{name} ({ledger['format']})", "files", "documents", "dropped", "tokens"]
-        more = {"with loss": "loss_tokens"} if settings["labels"] else {}
-        if settings["packing"] in (None, "concat"):
+        more = {"with loss": "loss_tokens"} if settings.get("labels") else {}
+        if settings.get("packing") in (None, "concat"):
             more |= {"blocks": "blocks", "tail lost": "tail_tokens"} if block else {}
         else:
             more |= {"rows": "blocks", "full": "fill"} if block else {"rows": "blocks"}

@@ -13,7 +13,7 @@ from shardmill.fetch.listing import Listing
 from shardmill.formats.catalog import FORMATS
 from shardmill.formats.token_shard import endings
 from shardmill.jobs.job import Job, Needs
-from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan
+from shardmill.jobs.plan import TEXT_BYTES_PER_TOKEN, Plan, TokenShard
 from shardmill.stages.datasets.spec import Dataset, IndexSpec, Input, JoinSpec, ShardsSpec
 from shardmill.stages.datasets.text.plan import add_text_jobs
 from shardmill.stages.tokens.plan import COPY_BYTES_PER_MINUTE
@@ -32,6 +32,8 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
         values = settings.model_dump() | {"name": name, "labels": settings.labels or None}
         values["packing"] = None if settings.packing == "concat" else settings.packing
         jobs = _DatasetJobs(plan, msgspec.convert(values, Dataset), sources)
+        if settings.val_by_source:
+            jobs.take_validation_by_source()
         if FORMATS[settings.format].packed:
             jobs.add_packing()
         else:
@@ -40,7 +42,7 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
 
 
 def sources_of(name: str, settings: DatasetConfig, config: Config) -> list[str]:
-    tokenized = [source for source in sorted(config.sources) if config.sources[source].tokenize]
+    tokenized = config.usual_sources()
     choices = f"Choose from: {some([*tokenized, *config.mixes]) or 'nothing yet'}."
     sources = settings.from_ or tokenized
     if not sources:
@@ -94,15 +96,34 @@ class _DatasetJobs:
         self._library = _optional_library(dataset)
         self._inputs: list[Input] = []
         self._text_bytes: dict[str, int] = {}  # by prefix
+        self._splits: dict[str, None] = {}
         for source in sources:
             for split, shards in plan.token_shards[source].items():
-                self._inputs += [
-                    Input(
-                        source, split, s.key, s.prefix, s.job, s.has_mask and bool(dataset.labels)
-                    )
-                    for s in shards
-                ]
-                self._text_bytes.update((s.prefix, s.text_bytes) for s in shards)
+                self._take(source, split, shards)
+
+    def take_validation_by_source(self) -> None:
+        """For a mix, those of the shards that it draws on, which its training split leaves out."""
+        plan, sources, members = self._plan, self._sources, None
+        if selection := plan.jobs.get(f"select_rows/{sources[0]}"):
+            members = {member.job for member in selection.spec.members}
+            sources = list(dict.fromkeys(source for source, _ in selection.spec.labels))
+        for source in sources:
+            if source not in plan.token_shards:
+                raise ShardmillError(
+                    f"datasets.{self._dataset.name}: `val_by_source` needs the tokens of {source}. "
+                    "Set `tokenize: true`."
+                )
+            shards = [
+                s for s in plan.token_shards[source]["val"] if not members or s.job in members
+            ]
+            self._take(source, f"val-{source}", shards)
+
+    def _take(self, source: str, split: str, shards: list[TokenShard]) -> None:
+        self._splits[split], labels = None, bool(self._dataset.labels)
+        for shard in shards:
+            place = shard.key, shard.prefix, shard.job
+            self._inputs.append(Input(source, split, *place, shard.has_mask and labels))
+            self._text_bytes[shard.prefix] = shard.text_bytes
 
     def add_packing(self) -> None:
         dataset = self._dataset
@@ -136,8 +157,7 @@ class _DatasetJobs:
                 self._add("join", f"/{stream}/{job}", title, spec, size // jobs, needs={cut: []})
 
     def add_index(self, weights: dict[str, float] | None) -> None:
-        offered = (split for source in self._sources for split in self._plan.token_shards[source])
-        spec = IndexSpec(self._dataset, self._sources, list(dict.fromkeys(offered)), weights)
+        spec = IndexSpec(self._dataset, self._sources, list(self._splits), weights)
         mem_mb = 500 + len(self._inputs) // 50
         self._add("index_dataset", "", "List the files", spec, 0, is_final=True, mem_mb=mem_mb)
 

@@ -6,6 +6,7 @@ records the spans that it was made from, so a receipt ties any token of a file t
 
 import msgspec
 
+from shardmill.formats.catalog import FORMATS
 from shardmill.formats.dataset_files import DataFile
 from shardmill.paths import RESULTS
 
@@ -29,7 +30,13 @@ class Dataset(msgspec.Struct, kw_only=True, omit_defaults=True):
         return None if self.packing else self.context_length
 
     def folder(self, split: str) -> str:
-        return f"{RESULTS}/datasets/{self.name}/{split}"
+        home = f"{RESULTS}/datasets/{self.name}"
+        return home if FORMATS[self.format].is_flat else f"{home}/{split}"
+
+
+def stored_split(split: str) -> str:
+    """The split of the token shards behind one of a dataset, such as `val-web`."""
+    return split.partition("-")[0]
 
 
 class Input(msgspec.Struct, gc=False, omit_defaults=True):

@@ -47,7 +47,8 @@ def select_budget(spec: BudgetSpec, run: Run) -> dict[str, Any]:
     train = sum(d.epochs * len(d.once_more) + int(d.once_more.sum()) for d in draws.values())
     val = sum(counts[member.job]["val"]["documents"] for member in spec.members)
     if not train:
-        raise ShardmillError(f"mixes.{spec.mix}: {spec.tokens} tokens are too few for a document.")
+        few = f"{spec.tokens} tokens are too few for a document"
+        raise ShardmillError(f"mixes.{spec.mix}: {few if spec.tokens else 'it has no document'}.")
 
     def picks() -> Iterator[tuple[int, Any, Any]]:
         free = {TRAIN: shuffled(train, spec.seed), VAL: shuffled(val, spec.seed) + np.int64(train)}
@@ -94,8 +95,10 @@ def shortfall(spec: BudgetSpec, available: dict[str, int]) -> str:
 def _draw(spec: BudgetSpec, weight: Weight, members: list[Member], available: int) -> _Draw:
     indexes = (read_index(f"{m.token_prefix('train')}.idx") for m in members)
     lengths = np.concatenate([index.lengths().astype(np.int32) for index in indexes])
-    epochs, wanted = divmod(round(spec.tokens * weight.share), max(available, 1))
     once_more = np.zeros(len(lengths), bool)
+    if not spec.tokens:
+        return _Draw(1, once_more)
+    epochs, wanted = divmod(round(spec.tokens * weight.share), max(available, 1))
     for order in chunks(shuffled(len(lengths), [spec.seed, zlib.crc32(weight.name.encode())])):
         if wanted <= 0:
             break

@@ -49,10 +49,13 @@ class Draws:
     def _budget_spec(self, mix: MixConfig) -> BudgetSpec:
         assert mix.tokens
         weights = []
-        total = sum(sorted(mix.weights.values()))
-        for name, weight in sorted(mix.weights.items()):
+        shares = mix.weights or dict.fromkeys(mix.from_ or self._config.usual_sources(), 1.0)
+        if not shares:
+            raise self._error("no source is tokenized")
+        total = sum(sorted(shares.values()))
+        for name, weight in sorted(shares.items()):
             source, _, subset = name.partition("/")
-            if subset and source in mix.weights:
+            if subset and source in shares:
                 raise self._error(f"`{name}` is a part of `{source}`. Weigh one or the other")
             weights.append(Weight(name, self._use(source, subset or "*"), weight / total))
             if not self._config.sources[source].tokenize:
@@ -62,7 +65,7 @@ class Draws:
             seed=mix.seed,
             labels=list(self._labels),
             members=self._members,
-            tokens=mix.tokens,
+            tokens=0 if mix.tokens == "all" else mix.tokens,
             max_epochs=mix.max_epochs,
             weights=weights,
         )

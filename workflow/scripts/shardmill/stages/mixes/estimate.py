@@ -19,7 +19,10 @@ def _mix(forecast: Forecast, name: str) -> Facts:
     spec, total = Draws(name, forecast.config, forecast.listings).spec(), Size()
     sizes = [forecast.sizes[label] for label in spec.labels if label in forecast.sizes]
     facts: Facts = {}
-    if isinstance(spec, BudgetSpec):
+    if isinstance(spec, BudgetSpec) and not spec.tokens:
+        for size in sizes:
+            total.add(size)
+    elif isinstance(spec, BudgetSpec):
         facts = {"budget": spec.tokens, "can_be_met": None}
         verdict = "cannot be judged, since a source of it was not estimated"
         if len(sizes) == len(spec.labels):

@@ -76,7 +76,7 @@ def _weights(selection: Receipt, train: dict[int, Counter[str]]) -> Ledger:
     for weight in selection.spec["weights"]:
         tokens = sum(train[label]["tokens"] for label in weight["labels"])
         ledger[weight["name"]] = {
-            "share_asked": weight["share"],
+            "share_asked": weight["share"] if selection.spec["tokens"] else tokens / max(total, 1),
             "share_reached": tokens / max(total, 1),
             "tokens": tokens,
             "epochs": tokens / max(selection.stats["available"][weight["name"]], 1),

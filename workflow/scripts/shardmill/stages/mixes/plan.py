@@ -78,6 +78,9 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             needs={select: []} | _needs_of(plan, group, with_text, with_fields, []),
             parquet=[p for m in group if reads or encodes for p in plan.jobs[m.job].parquet],
             is_scratch=True,
+            frozen=max(
+                (plan.jobs[m.job].frozen for m in group if reads or not m.tokenized), default=""
+            ),
             work=work,
             threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + reads,
             mem_mb=1000,
@@ -157,12 +160,11 @@ def _split_sizes(plan: Plan, selection: SliceSpec | BudgetSpec, sizes: list[int]
     if isinstance(selection, BudgetSpec):
         jobs = {member.job for member in selection.members}
         sources = {source for source, _ in selection.labels}
+        asked = selection.tokens * TEXT_BYTES_PER_TOKEN or sum(sizes)
         held_out = (shard for source in sources for shard in plan.token_shards[source]["val"])
         return {
             # A budget that is far too large must fail in its selection, not plan a million parts.
-            "train": int(
-                min(selection.tokens * TEXT_BYTES_PER_TOKEN, 4 * sum(sizes) * selection.max_epochs)
-            ),
+            "train": int(min(asked, 4 * sum(sizes) * selection.max_epochs)),
             "val": sum(shard.text_bytes for shard in held_out if shard.job in jobs),
         }
     by_label: Counter[int] = Counter()

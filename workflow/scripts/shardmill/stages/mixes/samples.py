@@ -1,13 +1,18 @@
 """Between the documents of a mix's parts and the rows that they came from."""
 
-import numpy as np
+import os
+from typing import Any
 
-from shardmill.corpus.verdicts import blocks_of
+import numpy as np
+from numpy.typing import NDArray
+
+from shardmill.corpus.verdicts import SPLITS, blocks_of
+from shardmill.errors import ShardmillError
 from shardmill.jobs.built import Built, name_of
 from shardmill.jobs.receipt import Receipt
 from shardmill.stages.mixes.spec import ORIGIN, origins_path, token_prefix
 from shardmill.stages.tokens.judged import Judged, Row
-from shardmill.stages.tokens.samples import Samples, Stored, by_entry
+from shardmill.stages.tokens.samples import Samples, SourceTokens, Stored, by_entry
 
 
 class MixPart(Stored):
@@ -19,6 +24,19 @@ class MixPart(Stored):
     def rows_of(self, documents: list[int]) -> list[Row]:
         origins = np.memmap(self.rows_path, ORIGIN, "r")[documents].tolist()
         return [Row(self.members[member], position) for member, position in origins]
+
+    def ids_of(self, document: int) -> NDArray[Any]:
+        """From its source, once the mix's own were freed."""
+        if not self.receipt.freed:
+            return super().ids_of(document)
+        (row,) = self.rows_of([document])
+        for split in SPLITS if row.shard.receipt.job.startswith("tokenize/") else ():
+            for number in (tokens := SourceTokens(row.shard, split)).documents_of(row):
+                return tokens.ids_of(number)
+        folder = os.path.dirname(self.prefix)
+        raise ShardmillError(
+            f"{self.prefix}.bin was freed. Build the target {folder} to get it back."
+        )
 
     def documents_of(self, row: Row) -> list[int]:
         self.require_whole()

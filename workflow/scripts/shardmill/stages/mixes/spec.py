@@ -57,7 +57,7 @@ class SliceSpec(SelectSpec, kw_only=True):
 
 
 class BudgetSpec(SelectSpec, kw_only=True):
-    tokens: int
+    tokens: int  # 0 for every document once, whatever the shares
     max_epochs: float
     weights: list[Weight]
 

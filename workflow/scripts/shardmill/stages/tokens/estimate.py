@@ -13,8 +13,9 @@ from shardmill.errors import ShardmillError
 from shardmill.fetch.listing import Listing, list_source
 from shardmill.fetch.recorded import Record
 from shardmill.fetch.splits import UncountedError
+from shardmill.jobs.receipt import load_receipt
 from shardmill.printable import quoted, with_loss_marked
-from shardmill.stages.forecast import Facts, Forecast
+from shardmill.stages.forecast import Facts, Forecast, Size
 from shardmill.stages.tokens.funnel import filter_summary
 from shardmill.stages.tokens.models import Models
 from shardmill.stages.tokens.sizes import Estimate, Estimator
@@ -70,6 +71,8 @@ class _Sources:
 
     def one(self, name: str) -> Facts:
         forecast, notes = self._forecast, list[str]()
+        if forecast.config.sources[name].frozen:
+            return self._as_built(name)
         budget = SAMPLE_BYTES // len(forecast.config.sources)
         budget = min(max(budget, SOURCE_BYTES.start), SOURCE_BYTES.stop)
         try:
@@ -108,6 +111,25 @@ class _Sources:
             for count in counts[: None if forecast.config.tokenizer else 3]
         }
         return facts | {"disk_bytes": round(forecast.stored(size)) if is_tokenized else 0}
+
+    def _as_built(self, name: str) -> Facts:
+        forecast, total = self._forecast, Size()
+        listing = forecast.listings[name] = checked_listing(Record(name, True), forecast.config)
+        rule = "tokenize" if forecast.config.is_tokenized(name) else "count_rows"
+        for shard in listing.shards:
+            stats = load_receipt(f"{rule}/{shard.key}").stats
+            dropped, val = sum(stats["dropped"].values()), stats.get("val", {}).get("tokens", 0)
+            tokens = stats.get("train", {}).get("tokens", 0) + val
+            size = Size(stats["rows"] - dropped, dropped, stats.get("text_bytes", 0), tokens, val)
+            total.add(size)
+            forecast.sizes.setdefault((name, shard.subset), Size()).add(size)
+        forecast.sizes[name] = total
+        forecast.exact.add(name)
+        forecast.notes.append(f"{name} is frozen, so its figures are those of its last build.")
+        counts = ("documents", "dropped", "text_bytes", "tokens", "val_tokens")
+        return {"exact": True, "disk_bytes": 0} | {
+            own: round(getattr(total, own)) for own in counts
+        }
 
     def _filtered(self, name: str, estimate: Estimate, filters: Filters) -> Facts:
         size = estimate.total

@@ -28,7 +28,11 @@ def freeze_job(config: Config, listings: dict[str, Listing]) -> Job:
         load_template(spec.chat_template)  # for its checks
         reads = list(dict.fromkeys([*published, spec.chat_template]))
     # The others cannot be read before a download or the tokenizer itself, or run the user's code.
-    firsts = ((name, listing.shards[0].files[0]) for name, listing in listings.items())
+    firsts = (
+        (name, listing.shards[0].files[0])
+        for name, listing in listings.items()
+        if not listing.frozen
+    )
     sample = [(n, f) for n, f in firsts if not (f.remote or f.may_hold_chats or f.reader)]
     versions = {name: version(name) for name in ("tokenizers", "numba")}
     with suppress(PackageNotFoundError):

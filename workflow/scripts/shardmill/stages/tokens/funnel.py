@@ -65,7 +65,9 @@ def funnels(built: Built, manifest: dict[str, Any]) -> dict[str, dict[str, Any]]
     """For the report: of each source that drops rows, its steps, and examples for each reason."""
     found = {}
     for name, source in manifest["sources"].items():
-        filters = [own for item in manifest["config"]["sources"][name]["filters"] for own in item]
+        filters = [
+            own for item in manifest["config"]["sources"][name].get("filters", ()) for own in item
+        ]
         shards = judged_shards(built, name) if source["dropped"] else []
         shards = [own for own in shards if examples_path(own.receipt.job) in own.receipt.files]
         examples = {}

@@ -30,7 +30,7 @@ class Models:
         self.files: dict[str, FileRange] = {}  # the remote ones, by the path of the download
         self._record, self._paths = Record(MODELS, is_trial), dict[str, str]()
         self.filters = {
-            name: [self._localized(name, *own.as_filter()) for own in source.filters]
+            name: [self._localized(name, source.frozen, *own.as_filter()) for own in source.filters]
             for name, source in config.sources.items()
         }
 
@@ -39,17 +39,19 @@ class Models:
         files = (self.files.get(path) or FileRange(path=path, format="") for path in paths)
         return sum(file.stored_bytes() or 0 for file in files) // 10**6
 
-    def _localized(self, source: str, name: str, settings: dict[str, object]) -> Filter:
+    def _localized(
+        self, source: str, is_frozen: bool, name: str, settings: dict[str, object]
+    ) -> Filter:
         if "model" not in settings:
             return name, settings
         place, model = f"sources.{source}: the filter `{name}`", str(settings["model"])
-        if not find_spec("fasttext"):
+        if not (is_frozen or find_spec("fasttext")):
             raise ShardmillError(
                 f"{place} needs fastText. Run `pip install fasttext-predict`, or install Shardmill "
                 "as `shardmill[fasttext]`."
             )
         if not scheme_of(model):
-            if not os.path.isfile(path := os.path.expanduser(model)):
+            if not (os.path.isfile(path := os.path.expanduser(model)) or is_frozen):
                 raise ShardmillError(f"{place}: there is no file {model} under {os.getcwd()}.")
             return name, settings | {"model": path}
         try:

@@ -51,7 +51,7 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     if pin := pin_job(listings):
         plan.add(pin)
     validation, others = validation_of(config), other_readings(config, shards, models.filters)
-    curation = Curation(plan, config, partial(_shard_job, models, tokenize=False))
+    curation = Curation(plan, config, partial(_shard_job, models, listings, tokenize=False))
     if benchmarks := list_benchmarks(config, plan.is_trial):
         items = {name: listing.shards for name, listing in benchmarks.items()}
         _add_downloads(plan, [*chain(*items.values())], benchmarks, "build/benchmarks")
@@ -62,10 +62,15 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
         tokenize, drops = config.is_tokenized(shard.source), curation.drops_for(shard)
         filters = models.filters[shard.source]
         spec = ShardSpec(shard, validation, [*chain(*own)], [*chain(*drops.values())], filters)
+        if frozen := listings[shard.source].frozen:  # with readings that have since gone
+            built = frozen.other_readings[shard.key]
+            spec.other_readings = (
+                built if {*spec.other_readings} <= {*built} else spec.other_readings
+            )
         if drops and filters:
             spec.filters, spec.screened = editors(filters), f"scan/{shard.key}"
             drops[spec.screened].append("verdicts")
-        job = _shard_job(models, spec, tokenize)
+        job = _shard_job(models, listings, spec, tokenize)
         job.needs |= drops
         plan.judging.setdefault(shard.source, []).append(job)
         plan.add(job)
@@ -94,7 +99,9 @@ def _is_used(shard: Shard, config: Config) -> bool:
     )
 
 
-def _shard_job(models: Models, spec: ShardSpec, tokenize: bool) -> Job:
+def _shard_job(
+    models: Models, listings: dict[str, Listing], spec: ShardSpec, tokenize: bool
+) -> Job:
     files, readings = spec.shard.files, [*spec.shard.files, *spec.other_readings]
     needs: Needs = {file.download: [] for file in files if file.remote}
     used = reads(spec.filters)
@@ -104,7 +111,9 @@ def _shard_job(models: Models, spec: ShardSpec, tokenize: bool) -> Job:
         needs[FREEZE_JOB] = DECIDES_CHATS if chats else DECIDES_IDS
     code = [file_of(name) for f in readings for name in (f.reader, f.transform) if name]
     code += [path for path in used if path not in models.files]
-    size, model_mb = sum(map(_text_bytes, files)), models.megabytes(spec.filters)
+    frozen = spec.shard.source in listings and listings[spec.shard.source].frozen
+    size = sum(_text_bytes(file, frozen.sizes if frozen else {}) for file in files)
+    model_mb = 0 if frozen else models.megabytes(spec.filters)
     is_slow = tokenize or spec.filters
     return Job(
         rule="tokenize" if tokenize else "count_rows",
@@ -116,17 +125,18 @@ def _shard_job(models: Models, spec: ShardSpec, tokenize: bool) -> Job:
         version=2,
         needs=needs,
         reads=list(dict.fromkeys([*(file.path for file in files if not file.remote), *code])),
+        frozen=spec.shard.source if frozen else "",
         kind=TOKENIZING,
         work=size,
         threads=1 + size // TEXT_BYTES_PER_THREAD if tokenize else 2,
         mem_mb=model_mb + (1500 if chats else 1000),  # chats load both engines
-        parquet=[file.path for file in files if file.format == "parquet"],
+        parquet=[file.path for file in files if file.format == "parquet" and not frozen],
         minutes=10 + size // (TEXT_BYTES_PER_MINUTE if is_slow else COPY_BYTES_PER_MINUTE),
     )
 
 
-def _text_bytes(file: FileRange) -> int:
-    size = file.stored_bytes()
+def _text_bytes(file: FileRange, known: dict[str, int]) -> int:
+    size = known[file.path] if file.path in known else file.stored_bytes()
     expansion = _EXPANSION.get(file.compression or file.archive or file.format, 1)
     return _UNKNOWN_SIZE if size is None else size * expansion
 
@@ -135,7 +145,8 @@ def _add_downloads(
     plan: Plan, shards: list[Shard], listings: dict[str, Listing], entry: str = ""
 ) -> None:
     addresses = {job: url for own in listings.values() for job, url in own.addresses.items()}
-    for example in {scheme_of(url): url for url in addresses.values()}.values():
+    needed = (url for own in listings.values() if not own.frozen for url in own.addresses.values())
+    for example in {scheme_of(url): url for url in needed}.values():
         require_client(example)
     secret = {job: url for job, url in addresses.items() if has_credentials(url)}
     credentials = _hand_over(secret) if secret else ""
@@ -150,6 +161,7 @@ def _add_downloads(
                 step="shardmill.fetch.download:download",
                 spec=DownloadSpec(source, file.remote, file.path),
                 hints=hints | {"address": redact(addresses[file.download])},
+                frozen=source if source in listings and listings[source].frozen else "",
                 kind="downloading",
                 is_scratch=True,  # one that is deleted comes back only when a job has to read it
             )

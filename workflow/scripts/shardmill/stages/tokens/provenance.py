@@ -6,6 +6,7 @@ import msgspec
 
 from shardmill.jobs.built import Built
 from shardmill.jobs.job import Job
+from shardmill.jobs.receipt import find_receipt
 from shardmill.jobs.run import Run
 from shardmill.stages.tokens.judged import Judged
 from shardmill.urls import hub_file
@@ -20,9 +21,12 @@ class PinSpec(msgspec.Struct):
 
 def pin_job(listings: dict[str, "Listing"]) -> Job | None:
     """A job of its own, so that a new commit renews the manifest but no unchanged shard."""
-    commits = {}
+    commits: dict[str, dict[str, str]] = {}
     for name, listing in listings.items():
-        if hubs := list(filter(None, map(hub_file, listing.addresses.values()))):
+        if listing.frozen:
+            pinned = find_receipt("pin/commits")
+            commits |= {name: pinned.stats[name]} if pinned and name in pinned.stats else {}
+        elif hubs := list(filter(None, map(hub_file, listing.addresses.values()))):
             commits[name] = {hub.repository: hub.revision for hub in hubs}
     names = {"rule": "pin", "key": "commits", "entry": "build/commits", "step": f"{__name__}:pin"}
     return Job(title="Record the Hub commits", spec=PinSpec(commits), **names) if commits else None  # type: ignore[arg-type]

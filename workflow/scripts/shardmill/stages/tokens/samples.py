@@ -3,14 +3,15 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardmill.corpus.verdicts import SPLITS, blocks_of
 from shardmill.errors import ShardmillError, some
 from shardmill.formats.documents import Ranges
-from shardmill.formats.token_shard import MASK, endings, read_index
+from shardmill.formats.token_shard import MASK, endings, read_document, read_index
 from shardmill.jobs.built import Built
 from shardmill.jobs.receipt import Receipt
 from shardmill.stages.tokens.judged import Judged, Row, judged_shards
@@ -33,13 +34,16 @@ class Stored(ABC):
     def documents_of(self, row: Row) -> list[int]:
         """The row's copies here."""
 
+    def ids_of(self, document: int) -> NDArray[Any]:
+        return read_document(self.prefix, document)
+
     def paths(self) -> list[str]:
         ends = endings(self.prefix + MASK in self.receipt.files)
         return [*(self.prefix + end for end in ends), self.rows_path]
 
     def require_whole(self) -> None:
         """By size only: hashing is for `shardmill verify`."""
-        for path in self.paths():
+        for path in (own for own in self.paths() if own not in self.receipt.freed):
             if not os.path.isfile(path) or os.path.getsize(path) != self.receipt.files[path].bytes:
                 raise damaged(path)
 

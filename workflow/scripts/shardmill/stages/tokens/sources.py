@@ -18,6 +18,7 @@ from shardmill.errors import ShardmillError
 from shardmill.fetch.listing import Listing, NoMatchError, list_source
 from shardmill.fetch.recorded import Record
 from shardmill.stages import STAGES, as_result, homes, is_within
+from shardmill.stages.tokens.frozen import frozen_listing
 from shardmill.stages.tokens.vanished import require_no_vanished
 from shardmill.urls import scheme_of
 
@@ -44,10 +45,8 @@ def list_benchmarks(config: Config, is_trial: bool) -> dict[str, Listing]:
 
 def checked_listing(record: Record, config: Config) -> Listing:
     name, source = record.source, config.sources[record.source]
-    try:
-        _require_valid_code(source)
-    except ShardmillError as error:
-        raise ShardmillError(f"sources.{name}: {error}") from None
+    if source.frozen:
+        return _for_tokenizer(frozen_listing(name, config), config, name in config.with_loss())
     named = [source.dataset.path, *source.dataset.patterns()] if source.dataset else source.files
     _require_no_result(name, config, {path for path in named or () if not scheme_of(path)})
     try:
@@ -59,6 +58,10 @@ def checked_listing(record: Record, config: Config) -> Listing:
     files = (file for shard in listing.shards for file in shard.files if not file.remote)
     _require_no_result(name, config, {os.path.dirname(file.path) for file in files})
     superseded = require_no_vanished(name, listing.shards)
+    try:
+        _require_valid_code(source)
+    except ShardmillError as error:
+        raise ShardmillError(f"sources.{name}: {error}") from None
     listing = _for_tokenizer(listing, config, with_loss=name in config.with_loss())
     return listing._replace(superseded=superseded)
 
@@ -76,7 +79,7 @@ def _for_tokenizer(listing: Listing, config: Config, with_loss: bool = False) ->
 
 def advice_on(listings: dict[str, Listing]) -> Iterator[str]:
     for name, listing in listings.items():
-        files = [shard.files[0] for shard in listing.shards if not shard.is_bundle]
+        files = [own.files[0] for own in listing.shards if not (own.is_bundle or listing.frozen)]
         sizes = [file.stored_bytes() or 0 for file in files[:: 1 + len(files) // 1000]]
         if len(files) >= MANY_SHARDS and median(sizes) < TINY_BYTES:
             yield (
@@ -128,6 +131,8 @@ def other_readings(
 def _identity(file: FileRange) -> object:
     if file.remote:
         return file.remote.url
+    if not os.path.exists(file.path):  # of a frozen source
+        return file.path
     status = os.stat(file.path)  # no device, since one disk may be mounted twice
     return status.st_ino, status.st_size, status.st_mtime_ns
 

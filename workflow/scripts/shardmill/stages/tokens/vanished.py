@@ -57,7 +57,8 @@ def require_no_vanished(source: str, shards: list[Shard]) -> list[Claims]:
         advice = f"run `shardmill clean --delete {source}` {where} to delete them for good"
         raise ShardmillError(
             f"sources.{source}: files that an earlier build read are gone, or no longer match:\n"
-            f"  {listed}\nTheir results were kept. Bring the files back, or "
+            f"  {listed}\nTheir results were kept. Set `frozen: true` on the source to go on "
+            "using them as they are. Or bring the files back, or "
             f"{advice if shards else 'take the source out of the config'}."
         )
     if renamed := sorted({own.claims.key for own in found if not own.is_bundle}):

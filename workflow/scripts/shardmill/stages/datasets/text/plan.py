@@ -7,6 +7,7 @@ from shardmill.jobs.job import Job, Needs
 from shardmill.jobs.plan import Plan
 from shardmill.stages.datasets.text.spec import CloseSpec, TextSpec
 from shardmill.stages.mixes.spec import lines_path
+from shardmill.stages.tokens.curation.spec import SETTLE_JOB
 from shardmill.stages.tokens.plan import TEXT_BYTES_PER_MINUTE
 from shardmill.stages.tokens.rereading import add_reading_needs
 from shardmill.stages.tokens.spec import DECIDES_IDS, verdicts_path
@@ -26,6 +27,7 @@ def add_text_jobs(plan: Plan, name: str, file_format: str, sources: list[str]) -
             TextSpec(name, file_format, origin.id, key),
             needs=needs,
             kind=origin.kind,  # its worker has the filters' compiled code
+            frozen=origin.frozen,
             work=origin.work,
             threads=2,
             mem_mb=1000,
@@ -38,6 +40,8 @@ def add_text_jobs(plan: Plan, name: str, file_format: str, sources: list[str]) -
         for job in plan.judging.get(source, ()):
             needs = {job.id: [verdicts_path(job.id)]}
             add_reading_needs(needs, job, with_fields=True)
+            if job.frozen:  # its files keep the counts of copies that they have
+                needs.pop(SETTLE_JOB, None)
             # Only chats make the text depend on the tokenizer.
             add_writer(job, job.key, {n: used for n, used in needs.items() if used != DECIDES_IDS})
         if source not in plan.judging:

@@ -1,0 +1,39 @@
+"""nanoGPT's train.bin and val.bin: uint16 ids, and nothing else."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from shardmill.errors import ShardmillError
+from shardmill.formats.dataset_files import DataFile, FileLabel, Folder
+from shardmill.formats.documents import Documents, read_rest
+
+
+def require_usable(dataset: str, dtype: str, held_out_tokens: int) -> None:
+    if dtype != "uint16":
+        raise ShardmillError(
+            f"datasets.{dataset}: nanoGPT takes every id for a uint16, and this tokenizer has ids "
+            "past 65,535. Choose a smaller tokenizer, or another format."
+        )
+    if not held_out_tokens:
+        raise ShardmillError(
+            f"datasets.{dataset}: nanoGPT needs a val.bin, and nothing is held out. Raise "
+            "`validation.fraction`, or give a mix of slices a `test` split."
+        )
+
+
+def write_file(
+    folder: Folder, label: FileLabel, batches: Iterable[Documents], tokens: int, dtype: str
+) -> DataFile:
+    written = DataFile(f"{'val' if label.split == 'test' else label.split}.bin", 0)
+    with folder.create(written.name) as file:
+        for documents in batches:
+            file.write(documents.ids.data)
+            written.tokens += len(documents.ids)
+    return written
+
+
+def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
+    with open(path, "rb") as file:
+        yield from read_rest(file, "<u2")

@@ -1,0 +1,13 @@
+"""A download can go. It comes back only if a job has to read it."""
+
+from collections.abc import Iterator
+
+from shardmill.jobs.built import Built, name_of
+from shardmill.jobs.receipt import Receipt
+
+
+def spare_files(built: Built, frozen: set[str]) -> Iterator[tuple[str, Receipt, str]]:
+    """Each file, with a title for its kind and the receipt that lists it."""
+    for download in built.of_rule("download"):
+        for path in download.files:
+            yield f"the downloads of {name_of(download)}", download, path
