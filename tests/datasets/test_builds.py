@@ -6,6 +6,7 @@ import sys
 from importlib.metadata import PackageNotFoundError
 from itertools import chain
 
+import numpy as np
 import pytest
 
 from project import job_counts, run
@@ -18,7 +19,9 @@ DATASETS = {
     "megatron": {"format": "megatron", "tokens_per_file": 500},
     "llmc": {"format": "llmc", "tokens_per_file": 500},
 }
+DATASETS |= {name: {"format": name} for name in FORMATS if name not in DATASETS}
 each_format = pytest.mark.parametrize("name", FORMATS)
+of_tokens = pytest.mark.parametrize("name", [name for name in FORMATS if not FORMATS[name].is_text])
 
 
 def built_afresh(project, **options):
@@ -60,8 +63,9 @@ def test_any_deleted_file_is_rebuilt(project, add_shards, name):
         assert project.hashes() == whole
 
 
-@each_format
+@of_tokens
 def test_no_old_part_survives_a_change_of_settings(project, add_shards, name):
+    project.config["validation"] = {"every": 3}
     add_shards([60, 30])
     larger = {key: value * 3 for key, value in DATASETS[name].items() if key != "format"}
     other_format = list(DATASETS.values())[list(DATASETS).index(name) - 1]
@@ -102,7 +106,7 @@ def test_length_buckets_share_out_the_documents(project, add_shards, load):
     assert load("long") == [[ids for ids in documents if len(ids) > edge]]
 
 
-@each_format
+@of_tokens
 def test_bounds_that_keep_nothing_are_an_error(project, add_shards, name):
     add_shards([10])
     project.config["datasets"] = {"d": DATASETS[name] | {"min_tokens": 1000}}
@@ -168,7 +172,7 @@ def test_a_part_that_loses_a_block_fails_the_build(project, add_shards, monkeypa
 
     monkeypatch.setattr(
         "shardmill.stages.datasets.pack.as_blocks",
-        lambda *given: (b[1:] for b in as_blocks(*given)),
+        lambda *given: (b.select(np.arange(len(b.lengths)) > 0) for b in as_blocks(*given)),
     )
     add_shards([20])
     project.config["datasets"] = {"d": DATASETS["huggingface"]}

@@ -35,7 +35,7 @@ def test_any_span_is_read_across_batches_and_index_blocks(
         mock.patch("shardmill.formats.token_shard._INDEX_ROWS", 4),
     ):
         batches = list(read_span(TokenRange(prefix, start, stop), dataset))
-        rows = [row for blocks in as_blocks(batches, 1) for row in blocks.tolist()]
+        rows = [row.tolist() for blocks in as_blocks(batches, 1) for row in blocks.each()]
     assert rows == [[token] for token in kept[start:stop]]
     assert all(len(batch.ids) == batch.lengths.sum() < 7 + high for batch in batches)
 

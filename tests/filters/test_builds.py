@@ -164,7 +164,13 @@ def test_the_fineweb_example_from_wet_files_with_its_model_from_the_hub(project,
     server.app.commit("julien-c/fasttext-language-id", {"lid.176.bin": MODEL.read_bytes()})
     example = yaml.safe_load((ROOT / "config/examples/fineweb.yaml").read_text())
     project.config = example | {"tokenizer": {"name": "tok.json"}}
-    pages = [f"Home\n{ENGLISH}", GERMAN, ENGLISH, "The end of the mill is near, they say."]
+    foreign = (  # with English stop words, so that it gets as far as `language`
+        f"{GERMAN} Danach trug sein Geselle zwölf schwere Säcke über den engen Hof bis zur Scheune "
+        "hinauf. Am Abend saßen beide müde vor dem Haus und sprachen lange über die schlechte "
+        "Ernte des letzten Jahres. Aus dem Radio klang leise ein altes Lied namens the rose and "
+        "the thorn."
+    )
+    pages = [f"Home\n{ENGLISH}", foreign, ENGLISH, "The end of the mill is near, they say."]
     project.write("crawl/CC-MAIN-2024-10/0.warc.wet.gz", gzip.compress(b"".join(wet(pages))))
     settings = {"env": os.environ | hub_client.environment(server.url, tmp_path / "hf")}
     try:

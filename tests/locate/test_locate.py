@@ -124,4 +124,4 @@ def test_the_command_prints_no_control_character(project):
     assert "is held out for validation" in back and "sources/web  val    0" in back
     assert "go together" in project.shardmill("locate", "--file", "x", fails=True)
     refused = project.shardmill("locate", "web", "--sample", "0", "--length", "8", fails=True)
-    assert "--length is for megatron and llmc" in refused
+    assert "--length is for megatron, llmc and nanogpt" in refused

@@ -36,37 +36,13 @@ def site():
 
 
 @pytest.fixture
-def s3(monkeypatch, tmp_path):
-    import boto3
-    from moto.server import create_backend_app
-    from s3fs import S3FileSystem
-
-    moto = create_backend_app("s3")
-
-    def in_small_pages(environ, start):
-        environ["QUERY_STRING"] += "&max-keys=1" * ("list-type" in environ["QUERY_STRING"])
-        return moto(environ, start)
-
-    server = Server(in_small_pages)
-    variables = {
-        "ENDPOINT_URL": server.url,
-        "EC2_METADATA_DISABLED": "true",
-        "MAX_ATTEMPTS": "1",
-        "ACCESS_KEY_ID": "dummy",
-        "SECRET_ACCESS_KEY": SECRET,
-        "DEFAULT_REGION": "us-east-1",
-        **dict.fromkeys(["CONFIG_FILE", "SHARED_CREDENTIALS_FILE"], str(tmp_path / "none")),
-    }
-    for name, value in variables.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    S3FileSystem.clear_instance_cache()
-    client = boto3.Session().client("s3")
+def s3(s3_server):
+    client = s3_server.client
     client.create_bucket(Bucket="mill")
-    server.put = lambda key, content: client.put_object(Bucket="mill", Key=key, Body=content)
+    s3_server.put = lambda key, content: client.put_object(Bucket="mill", Key=key, Body=content)
     for key, content in FILES.items():
-        server.put(key, content)
-    yield server
-    server.stop()
+        s3_server.put(key, content)
+    return s3_server
 
 
 def use(project, files, **settings):

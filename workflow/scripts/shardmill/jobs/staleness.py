@@ -18,6 +18,7 @@ from shardmill.jobs.receipt import Receipt, find_receipt, respelled, upstream_di
 from shardmill.paths import HASHES
 
 REHASH_BYTES = 4 << 30  # that one plan spends on files that were touched or copied
+FORCED = "forced"  # and nothing else would make it run
 UPSTREAM = "an earlier step may change its input"
 
 
@@ -68,9 +69,6 @@ def mark_stale(
     unswept: set[str] = set()  # entries with scratch files, which an interrupted build has left
 
     def reason_to_change(job: Job, receipt: Receipt) -> str:
-        if is_forced(receipt) and not job.frozen:
-            job.rejected_run = receipt.finished_ns
-            return "forced"
         if receipt.is_outdated:
             return "an upgrade changed how it works"
         if reason := own_change(job, receipt, files, skip_bad_rows):
@@ -82,6 +80,9 @@ def mark_stale(
     for job_id, job in jobs.items():
         receipt = receipts.get(job_id)
         job.reason = reason_to_change(job, receipt) if receipt else "not built yet"
+        if receipt and is_forced(receipt) and not job.frozen:
+            job.rejected_run = receipt.finished_ns
+            job.reason = FORCED if job.reason in ("", UPSTREAM) else job.reason
         if job.reason:
             changing.add(job_id)
         if not receipt:

@@ -6,7 +6,6 @@ wherever no merge joins the two neighbours, without changing an id. Most of the 
 numba tests a signed index for being negative, so the hot loops count in uint64.
 """
 
-import inspect
 import threading
 from typing import Any, NamedTuple
 
@@ -100,7 +99,7 @@ def _model(unsplit: Unsplit) -> _Model:
     characters[_SPACE] = characters[_MARK]
     before, after = characters[_columns(unsplit.seams, 2)]
     seams = np.zeros(_SEAMS, bool)
-    seams[inspect.unwrap(_slot)(before.astype(np.int64), after, _SEAMS)] = True
+    seams[_slot(before.astype(np.int64), after, _SEAMS)] = True
     left, right, merged = _columns(unsplit.merges, 3)
     byte_ids = np.array(unsplit.byte_ids, np.int32)
     return _Model(characters, byte_ids, seams, _hash_table(left, right), merged.astype(np.int32))
@@ -132,7 +131,9 @@ def _added(tokens: dict[str, int]) -> _Added:
 
 @helper
 def _slot(left: Any, right: Any, slots: int) -> Any:
-    return ((left << ID_BITS | right) * _SCRAMBLE >> 32) & (slots - 1)
+    # Unsigned, since the compiler takes it that a signed product never overflows.
+    product = uint64(left << ID_BITS | right) * uint64(_SCRAMBLE)
+    return np.int64(product >> uint64(32)) & (slots - 1)
 
 
 @kernel

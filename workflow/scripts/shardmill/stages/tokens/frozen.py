@@ -15,7 +15,7 @@ from shardmill.jobs.job import Job, digest
 from shardmill.jobs.plan import Plan
 from shardmill.jobs.planfile import planned_ids
 from shardmill.jobs.receipt import Receipt, find_receipt
-from shardmill.jobs.staleness import UPSTREAM
+from shardmill.jobs.staleness import FORCED, UPSTREAM
 from shardmill.paths import TOKENIZER
 from shardmill.stages.tokens.curation.spec import LIST_JOB, SETTLE_JOB
 from shardmill.tokenizer.frozen import FREEZE_JOB
@@ -70,7 +70,8 @@ def require_no_work(plan: Plan, receipts: dict[str, Receipt]) -> None:
 
 
 def _has_work(job: Job) -> bool:
-    return job.reason not in ("", UPSTREAM)
+    """A job that is only forced writes the same bytes, so the jobs after it end at once."""
+    return job.reason not in ("", FORCED, UPSTREAM)
 
 
 def _cause(job: Job, plan: Plan, receipt: Receipt | None) -> str:
