@@ -7,7 +7,7 @@ TOKENIZERS_1 := tokenizers==1.0.1
 # snakefmt looks for shfmt here.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-slurm test-faults lint format schema pins environment
+.PHONY: demo test test-slurm test-faults test-trainers lint format schema pins environment
 
 demo: $(VENV)/runtime.done
 	$(BIN)/snakemake --cores 2
@@ -21,6 +21,11 @@ test-slurm: $(VENV)/test.done
 
 test-faults: $(VENV)/test.done
 	SHARDMILL_TEST_KILLS=100 $(BIN)/pytest --capture no tests/test_faults.py
+
+# In a folder of their own, since the trainers' own requirements conflict with each other.
+test-trainers: $(VENV)/test.done
+	$(PIP) --no-deps --upgrade --target $(VENV)/trainers --requirement envs/requirements-trainers.txt
+	PYTHONPATH=$(abspath $(VENV))/trainers $(BIN)/pytest tests/test_recipes.py
 
 lint: $(VENV)/test.done
 	$(BIN)/ruff check

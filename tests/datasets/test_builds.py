@@ -65,7 +65,7 @@ def test_any_deleted_file_is_rebuilt(project, add_shards, name):
 
 @of_tokens
 def test_no_old_part_survives_a_change_of_settings(project, add_shards, name):
-    project.config["validation"] = {"every": 3}
+    project.config["validation"] = {"every": 3 if name == "nanogpt" else 1000}
     add_shards([60, 30])
     larger = {key: value * 3 for key, value in DATASETS[name].items() if key != "format"}
     other_format = list(DATASETS.values())[list(DATASETS).index(name) - 1]

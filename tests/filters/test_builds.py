@@ -224,3 +224,12 @@ def test_mistakes_in_the_config(filters, message):
     values = f"{{tokenizer: t, sources: {{web: {{files: x, filters: {filters}}}}}}}"
     with pytest.raises(ShardmillError, match=message):
         check_config(yaml.safe_load(values), "c.yaml")
+
+
+def test_a_listed_value_matches_in_any_letter_case(project, web):
+    licenses = ["MIT", " mit", "ｍｉｔ", "gpl", "mit-0"]
+    rows = "".join(f"The mill {number} turns.,{own}\n" for number, own in enumerate(licenses))
+    project.write("table.csv", f"text,license\n{rows}")
+    web |= {"files": "table.csv", "filters": [{"field": {"name": "license", "in": ["Mit"]}}]}
+    project.build()
+    assert trained(project) == expected_ids([f"The mill {number} turns." for number in range(3)])

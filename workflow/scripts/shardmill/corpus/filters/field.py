@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -66,11 +67,11 @@ def _bounds(settings: Settings) -> tuple[float, float]:
 
 
 def _plain(value: Any) -> Any:
-    """Equal for 3, 3.0 and "3", and for true and "TRUE", since a table holds only text."""
-    text = str(value).strip()
+    """Equal for 3, 3.0 and "3", and for "MIT" and "mit", since a table holds only text."""
+    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
     with suppress(ValueError):
         return int(text)
     with suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number
-    return text.lower() if text.lower() in ("true", "false") else text
+    return text
