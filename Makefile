@@ -20,7 +20,7 @@ test-slurm: $(VENV)/test.done
 	SHARDMILL_TEST_SLURM=1 $(BIN)/pytest tests/cluster/test_slurm.py
 
 test-faults: $(VENV)/test.done
-	SHARDMILL_TEST_KILLS=100 $(BIN)/pytest --capture no tests/test_faults.py
+	SHARDMILL_TEST_KILLS=300 $(BIN)/pytest --capture no tests/test_faults.py
 
 # In a folder of their own, since the trainers' own requirements conflict with each other.
 test-trainers: $(VENV)/test.done

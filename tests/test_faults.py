@@ -19,6 +19,7 @@ from cluster.loopback import wait_until
 from corpus import jsonl, texts
 from everything import FORMATS, clean_hashes, curate, fill
 from project import processes_in, run
+from servers import Server, Website
 from shardmill.corpus import rows as kept_rows
 from shardmill.errors import ShardmillError
 from shardmill.jobs import client, planfile
@@ -66,8 +67,27 @@ def kill_at_random(build, folder, draw):
     return list(jobs.values()) or ["between jobs"]
 
 
-def test_builds_killed_at_random_end_in_the_bytes_of_a_clean_one(project):
+@pytest.fixture
+def slow_website():
+    """It pauses in the middle of each file, so that kills land in downloads."""
+    website = Website()
+    website.files = {f"{name}.jsonl": jsonl(texts(60, name)) for name in "xy"}
+
+    def app(environ, start_response):
+        for chunk in website(environ, start_response):
+            yield chunk[: len(chunk) // 2]
+            time.sleep(0.2 * environ["PATH_INFO"].endswith(".jsonl"))
+            yield chunk[len(chunk) // 2 :]
+
+    yield (server := Server(app))
+    server.stop()
+
+
+def test_builds_killed_at_random_end_in_the_bytes_of_a_clean_one(project, slow_website):
     curate(fill(project, formats=FORMATS if KILLS >= 100 else QUICK_FORMATS))
+    project.config["sources"]["remote"] = {"files": f"{slow_website.url}/*.jsonl"}
+    rows = {"format": "huggingface", "context_length": 256, "packing": "best_fit"}
+    project.config["datasets"]["rows"] = rows | {"from": ["remote"]}
     clean, draw, hit, kills = clean_hashes(project), random.Random(7), Counter(), 0
     while kills < KILLS:
         build = start(project)

@@ -16,7 +16,7 @@ if not find_spec("shardmill"):
 
 from shardmill.errors import ShardmillError
 from shardmill.jobs import client
-from shardmill.jobs.failures import report_failures
+from shardmill.jobs.failures import Ending
 from shardmill.jobs.planfile import planned_job
 from shardmill.jobs.resources import memory_mb, runtime_minutes
 from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, RECEIPTS, log_path, receipt_path
@@ -47,9 +47,14 @@ def build():
         logger.warning(advice)
     if starts_jobs():
         # Not `onerror`, which a workflow that imports this one would skip.
-        atexit.register(report_failures, os.getcwd(), planned.jobs.values(), time.time() - 1)
+        logger.addFilter(ending := Ending())
+        atexit.register(ending.report, os.getcwd(), planned.jobs.values(), time.time() - 1)
         if not request.on_cluster:
             drop_default_rate_limit()
+        if wants_bars() and (handler := console_handler()):
+            from shardmill.jobs.console import ProgressBars
+
+            handler.addFilter(ProgressBars(handler, scheduled_jobs))
     return planned
 
 
@@ -61,10 +66,14 @@ def find_job(job_id):
     return planned_job(job_id)  # its own row of the plan, so it never lists the corpus
 
 
+def planned_for(job):
+    receipt = job.output.get("receipt") or ""
+    return receipt and find_job(receipt.removeprefix(f"{RECEIPTS}/").removesuffix(".json"))
+
+
 def freed_outputs(job):
     """A job that finds it has nothing to do leaves them away."""
-    receipt = job.output.get("receipt") or ""
-    planned = receipt and find_job(receipt.removeprefix(f"{RECEIPTS}/").removesuffix(".json"))
+    planned = planned_for(job)
     return [path for path in job.output if planned and path in planned.freed]
 
 

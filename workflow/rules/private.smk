@@ -125,6 +125,25 @@ def starts_jobs():
     return not only_lists_files() and not private(workflow, "dryrun")
 
 
+def console_handler():
+    """None if a logger plugin writes to the console."""
+    return next((own for own in logger.handlers if own.name == "DefaultStreamHandler"), None)
+
+
+def wants_bars():
+    """Not where the user has asked for more output or less, nor within another workflow."""
+    asked = private(workflow, "output_settings")
+    is_usual = set(map(str, asked.quiet or ())) <= {"reason"}
+    is_usual = is_usual and not (asked.verbose or asked.printshellcmds)
+    is_terminal = os.isatty(1) and os.isatty(2) and os.getenv("TERM") != "dumb"
+    return is_terminal and is_usual and all(is_ours(r) or r.norun for r in workflow.rules)
+
+
+def scheduled_jobs():
+    numbered = ((job.jobid, planned_for(job)) for job in private(workflow, "dag.needrun_jobs")())
+    return {number: planned for number, planned in numbered if planned}
+
+
 def uses_conda():
     return "conda" in map(str, private(workflow, "deployment_settings.deployment_method"))
 

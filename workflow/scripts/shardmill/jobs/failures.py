@@ -1,6 +1,7 @@
 """The errors of a build, repeated at its end, where no other output buries them."""
 
 import contextlib
+import logging
 import os
 import re
 import sys
@@ -14,11 +15,30 @@ from shardmill.paths import log_path
 from shardmill.printable import printable
 
 
-def report_failures(folder: str, jobs: Iterable[Job], since: float) -> None:
-    with contextlib.suppress(OSError), contextlib.chdir(folder):
-        if errors := list(_errors(jobs, since)):
-            listed = printable(some(errors, separator="\n"))
-            print(f"\n{len(errors):,} job(s) failed:\n{listed}", file=sys.stderr)
+def is_interruption(record: logging.LogRecord) -> bool:
+    return str(record.msg).startswith("Terminating processes on user request")
+
+
+class Ending(logging.Filter):
+    """As a filter of Snakemake's log, it learns of a Ctrl-C."""
+
+    _is_interrupted = False
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        self._is_interrupted |= is_interruption(record)
+        return True
+
+    def report(self, folder: str, jobs: Iterable[Job], since: float) -> None:
+        with contextlib.suppress(OSError), contextlib.chdir(folder):
+            errors = list(_errors(jobs, since))
+            if self._is_interrupted:
+                errors = [error for error in errors if not error.endswith(": cancelled")]
+            if errors:
+                listed = printable(some(errors, separator="\n"))
+                print(f"\n{len(errors):,} job(s) failed:\n{listed}", file=sys.stderr)
+            if self._is_interrupted:
+                advice = "Stopped. Finished files are kept: run the same command again to resume."
+                print(f"\n{advice}", file=sys.stderr)
 
 
 def _errors(jobs: Iterable[Job], since: float) -> Iterator[str]:

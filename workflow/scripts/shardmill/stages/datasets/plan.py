@@ -147,12 +147,13 @@ class _DatasetJobs:
             streams[shard.source if self._format.blended else "all"].append(shard)
         file_bytes = (self._dataset.tokens_per_file or 0) * TEXT_BYTES_PER_TOKEN
         for stream, inputs in streams.items():
-            size, title = self._size(inputs), f"Divide {stream} into files"
+            tokens = f"the tokens of {stream}" if self._format.blended else "the tokens"
+            size, title = self._size(inputs), f"Divide {tokens} into files"
             cut = self._add_reader("cut_files", f"/{stream}", title, inputs, size // 100, 500)
             # An estimate, since no token is counted yet. It decides who writes a file, not what.
             jobs = min(max(1, size // max(file_bytes, TEXT_BYTES_PER_JOIN)), MOST_JOINS)
             for job in range(jobs):
-                title = f"Join {stream}" + (f" ({job + 1} of {jobs})" if jobs > 1 else "")
+                title = f"Join {tokens}" + (f" ({job + 1} of {jobs})" if jobs > 1 else "")
                 spec = JoinSpec(self._dataset, job, jobs)
                 self._add("join", f"/{stream}/{job}", title, spec, size // jobs, needs={cut: []})
 
@@ -181,7 +182,7 @@ class _DatasetJobs:
             rule=rule,
             key=name + key,
             entry=f"datasets/{name}",
-            title=f"{title} for {name}",
+            title=f"{title} for the dataset {name}",
             step=f"shardmill.stages.datasets.{_STEP_MODULES.get(rule, 'ledger')}:{rule}",
             spec=spec,
             rerun_on=self._library,  # one index describes all parts, so one release writes them

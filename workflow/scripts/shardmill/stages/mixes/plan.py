@@ -107,7 +107,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             gather = add(
                 "gather",
                 key,
-                f"Write {key}",
+                f"Write the mix's part {key}",
                 "gather:gather",
                 GatherSpec(
                     name, split, part, parts, selection.labels, with_text, with_fields, with_loss

@@ -163,6 +163,7 @@ def _add_downloads(
                 hints=hints | {"address": redact(addresses[file.download])},
                 frozen=source if source in listings and listings[source].frozen else "",
                 kind="downloading",
+                work=file.remote.size or 0,
                 is_scratch=True,  # one that is deleted comes back only when a job has to read it
             )
             plan.add(job)

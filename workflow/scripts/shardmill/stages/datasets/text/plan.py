@@ -22,7 +22,7 @@ def add_text_jobs(plan: Plan, name: str, file_format: str, sources: list[str]) -
         add(
             "write_text",
             f"/{origin.key}",
-            f"Write the text of {origin.key} for {name}",
+            f"Write the text of {origin.key} for the dataset {name}",
             "write:write_text",
             TextSpec(name, file_format, origin.id, key),
             needs=needs,
@@ -50,5 +50,5 @@ def add_text_jobs(plan: Plan, name: str, file_format: str, sources: list[str]) -
                 job = plan.jobs[part.job]
                 add_writer(job, part.key, {job.id: [lines_path(job.key)]})
     spec, mem_mb = CloseSpec(name, file_format, sources, splits), 500 + len(plan.jobs) // 100
-    title = f"List the files of {name}"
+    title = f"List the files for the dataset {name}"
     add("close_text", "", title, "ledger:close_text", spec, is_final=True, mem_mb=mem_mb)

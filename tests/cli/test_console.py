@@ -1,0 +1,72 @@
+"""What a build prints on a real terminal, and in a pipe."""
+
+import contextlib
+import os
+import pty
+import re
+import signal
+import subprocess
+import termios
+
+import pytest
+
+from corpus import jsonl, texts
+
+
+@pytest.fixture(autouse=True)
+def shards(project):
+    for number in range(3):
+        project.write(f"data/{number}.jsonl", jsonl(texts(50, number)))
+
+
+def on_terminal(project, *arguments, interrupt_when=None):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (40, 100))
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    process = subprocess.Popen(
+        project.command("run", "--cores", "2", *arguments),
+        env=os.environ | {"TERM": "xterm"},
+        start_new_session=True,
+        **streams,
+    )
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError), open(ours, "rb", 0) as terminal:  # EIO is its end
+        while chunk := terminal.read(4096):
+            shown += chunk
+            if interrupt_when and re.search(interrupt_when, shown):
+                os.killpg(process.pid, signal.SIGINT)
+                interrupt_when = None
+    return process.wait(), shown.decode()
+
+
+def test_bars_replace_the_jobs_lines_only_where_a_terminal_shows_a_build(project):
+    project.config["datasets"] = {"d": {"format": "huggingface", "context_length": 16}}
+    assert "Tokenize data/0.jsonl" in on_terminal(project, "-n")[1]
+    status, shown = on_terminal(project)
+    assert status == 0 and "Tokenize data" not in shown and "steps" not in shown
+    bars, summary = shown.split("train tokens")
+    assert "%|" not in summary and "d (huggingface)" in summary
+    for rule in ("tokenize", "pack"):
+        assert re.search(rf"{rule} +100%.*B/s +in 00:", bars)
+    assert "Tokenize data/0.jsonl" in max(project.folder.glob(".snakemake/log/*")).read_text()
+    assert "Nothing to be done" in on_terminal(project)[1]
+    for plain in (on_terminal(project, "-F", "-p")[1], project.snakemake("-F")):
+        assert "Tokenize data/0.jsonl" in plain and "%|" not in plain
+
+
+def test_a_failure_names_its_cause_below_the_bars(project):
+    project.write("data/1.jsonl", "{broken\n")
+    status, shown = on_terminal(project)
+    assert status and "data/1.jsonl" in shown.rpartition("%|")[2].partition("1 job(s) failed")[2]
+
+
+def test_ctrl_c_says_how_to_resume(project):
+    waiting = "import os, time\ndef wait(row):\n    while not os.path.exists('go'):\n"
+    project.write("wait.py", f"{waiting}        time.sleep(0.05)\n    return row['text']\n")
+    project.config["sources"]["web"]["transform"] = "wait.py:wait"
+    status, shown = on_terminal(project, interrupt_when=rb"tokenize +0%")
+    assert status and shown.rstrip().endswith("run the same command again to resume.")
+    assert "job(s) failed" not in shown
+    project.write("go", "")
+    assert on_terminal(project)[0] == 0 and project.manifest["sources"]["web"]["documents"] == 150
