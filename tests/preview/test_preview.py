@@ -228,3 +228,9 @@ def test_the_command_marks_bos_and_eos_and_names_a_wrong_field(project):
     assert rf"| [BOS <s>]mill\x1b[2J[EOS {EOS}]" in shown and "data/a.jsonl, row 1" in shown
     assert r"other.jsonl, line 1: no field `text`; the fields are con\x1btent" in shown
     assert len(json.loads(project.shardmill("preview", "--json", fails=True))["problems"]) == 1
+
+
+def test_the_builds_folder_need_not_exist_yet(project):
+    project.config["tokenizer"]["name"] = str(project.folder / "tok.json")
+    project.config["sources"]["web"]["files"] = str(project.write("a.jsonl", jsonl(["The mill."])))
+    assert "The mill." in project.shardmill("preview", "--directory", "new/build")

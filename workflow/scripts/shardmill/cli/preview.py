@@ -1,5 +1,6 @@
 """`shardmill preview`: each source as the model will see it, and estimates, with no build."""
 
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ def main(arguments: list[str]) -> None:
     parser = inspecting_parser("preview")
     add_cores(parser, "cores to estimate the time for")
     options = parser.parse_args(arguments)
+    os.makedirs(options.directory, exist_ok=True)  # as Snakemake does
     facts, forecast = preview(enter_build(options), options.cores)
     answer(options, facts, "\n\n".join(_paragraphs(facts, forecast)))
     sys.exit(1 if facts["problems"] else 0)

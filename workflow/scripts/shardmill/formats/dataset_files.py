@@ -1,6 +1,6 @@
 """What passes between a dataset format and its caller."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -41,3 +41,13 @@ class Listing(NamedTuple):
     files: list[DataFile]  # in order
     fingerprint: str  # changes with the content of any of them
     weights: dict[str, float] | None  # by source
+
+
+def write_ids(folder: Folder, name: str, header: bytes, batches: Iterable[Documents]) -> DataFile:
+    written = DataFile(name, 0)
+    with folder.create(name) as file:
+        file.write(header)
+        for documents in batches:
+            file.write(documents.ids.data)
+            written.tokens += len(documents.ids)
+    return written

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
-from shardmill.formats.dataset_files import DataFile, FileLabel, Folder
+from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, write_ids
 from shardmill.formats.documents import Documents, read_rest
 
 _HEADER = struct.Struct("<3i1012x")  # magic, version, tokens
@@ -19,18 +19,13 @@ _MAGIC_AND_VERSION = {"uint16": (20240520, 1), "int32": (20240801, 7)}
 def write_file(
     folder: Folder, label: FileLabel, batches: Iterable[Documents], tokens: int, dtype: str
 ) -> DataFile:
-    written = DataFile(f"{label.dataset}_{label.split}_{label.number:06}.bin", 0)
+    name = f"{label.dataset}_{label.split}_{label.number:06}.bin"
     if _HEADER.size + tokens * np.dtype(dtype).itemsize >= 2**31:
         raise ShardmillError(
-            f"{written.name} would reach 2 GiB, where llm.c's loader fails. This tokenizer's ids "
+            f"{name} would reach 2 GiB, where llm.c's loader fails. This tokenizer's ids "
             "take 4 bytes, so set `tokens_per_file` to 250M or less."
         )
-    with folder.create(written.name) as file:
-        file.write(_HEADER.pack(*_MAGIC_AND_VERSION[dtype], tokens))
-        for documents in batches:
-            file.write(documents.ids.data)
-            written.tokens += len(documents.ids)
-    return written
+    return write_ids(folder, name, _HEADER.pack(*_MAGIC_AND_VERSION[dtype], tokens), batches)
 
 
 def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
-from shardmill.formats.dataset_files import DataFile, FileLabel, Folder
+from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, write_ids
 from shardmill.formats.documents import Documents, read_rest
 
 
@@ -26,12 +26,8 @@ def require_usable(dataset: str, dtype: str, held_out_tokens: int) -> None:
 def write_file(
     folder: Folder, label: FileLabel, batches: Iterable[Documents], tokens: int, dtype: str
 ) -> DataFile:
-    written = DataFile(f"{'val' if label.split == 'test' else label.split}.bin", 0)
-    with folder.create(written.name) as file:
-        for documents in batches:
-            file.write(documents.ids.data)
-            written.tokens += len(documents.ids)
-    return written
+    name = f"{'val' if label.split == 'test' else label.split}.bin"
+    return write_ids(folder, name, b"", batches)
 
 
 def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
