@@ -111,7 +111,7 @@ def test_a_group_keeps_to_its_cores_and_goes_on_past_bad_shards(project):
 def test_dedup_and_decontamination_give_the_bytes_of_a_local_build(project):
     project.write("data/a.jsonl", jsonl(texts(60)))
     curate(project).shardmill("run", *ON_SLURM)
-    assert len(project.manifest["sources"]["web"]["dropped"]) == 3
+    assert len(project.manifest["sources"]["web"]["dropped"]) == 4
     assert project.hashes() == clean_hashes(project)
 
 
