@@ -10,6 +10,7 @@ import termios
 
 import pytest
 
+from cluster.loopback import wait_until
 from corpus import jsonl, texts
 
 
@@ -35,6 +36,8 @@ def on_terminal(project, *arguments, interrupt_when=None):
         while chunk := terminal.read(4096):
             shown += chunk
             if interrupt_when and re.search(interrupt_when, shown):
+                # A job that starts just after the signal would miss it.
+                wait_until((project.folder / "started").exists, "the job did not start")
                 os.killpg(process.pid, signal.SIGINT)
                 interrupt_when = None
     return process.wait(), shown.decode()
@@ -62,11 +65,12 @@ def test_a_failure_names_its_cause_below_the_bars(project):
 
 
 def test_ctrl_c_says_how_to_resume(project):
-    waiting = "import os, time\ndef wait(row):\n    while not os.path.exists('go'):\n"
+    waiting = "import os, time\ndef wait(row):\n    os.makedirs('started', exist_ok=True)\n"
+    waiting += "    while not os.path.exists('go'):\n"
     project.write("wait.py", f"{waiting}        time.sleep(0.05)\n    return row['text']\n")
-    project.config["sources"]["web"]["transform"] = "wait.py:wait"
+    project.config["sources"]["web"] = {"files": "data/0.jsonl", "transform": "wait.py:wait"}
     status, shown = on_terminal(project, interrupt_when=rb"tokenize +0%")
     assert status and shown.rstrip().endswith("run the same command again to resume.")
     assert "job(s) failed" not in shown
     project.write("go", "")
-    assert on_terminal(project)[0] == 0 and project.manifest["sources"]["web"]["documents"] == 150
+    assert on_terminal(project)[0] == 0 and project.manifest["sources"]["web"]["documents"] == 50
