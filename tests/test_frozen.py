@@ -174,6 +174,8 @@ def test_freed_files_stay_away_until_a_job_reads_them(project):
         project.snakemake()
         project.config["sources"]["remote"]["frozen"] = True
         assert "the mix m" not in project.shardmill("clean")  # it could not be made again
+        project.shardmill("clean", "--free")
+        assert list(project.results.glob(".shardmill/downloads/remote/*"))  # nor could this
     finally:
         server.stop()
     shutil.rmtree(project.results / ".shardmill/downloads", ignore_errors=True)

@@ -20,7 +20,7 @@ def shards(project):
         project.write(f"data/{number}.jsonl", jsonl(texts(50, number)))
 
 
-def on_terminal(project, *arguments, interrupt_when=None):
+def on_terminal(project, *arguments, interrupt_when=None, interrupt=os.killpg):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (40, 100))
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
@@ -36,9 +36,8 @@ def on_terminal(project, *arguments, interrupt_when=None):
         while chunk := terminal.read(4096):
             shown += chunk
             if interrupt_when and re.search(interrupt_when, shown):
-                # A job that starts just after the signal would miss it.
                 wait_until((project.folder / "started").exists, "the job did not start")
-                os.killpg(process.pid, signal.SIGINT)
+                interrupt(process.pid, signal.SIGINT)
                 interrupt_when = None
     return process.wait(), shown.decode()
 
@@ -48,10 +47,11 @@ def test_bars_replace_the_jobs_lines_only_where_a_terminal_shows_a_build(project
     assert "Tokenize data/0.jsonl" in on_terminal(project, "-n")[1]
     status, shown = on_terminal(project)
     assert status == 0 and "Tokenize data" not in shown and "steps" not in shown
+    assert "Snakemake version" not in shown
     bars, summary = shown.split("train tokens")
     assert "%|" not in summary and "d (huggingface)" in summary
-    for rule in ("tokenize", "pack"):
-        assert re.search(rf"{rule} +100%.*B/s +in 00:", bars)
+    for stage in ("Tokenize", "Pack"):
+        assert re.search(rf"{stage} +100%.*B/s +in 00:", bars)
     assert "Tokenize data/0.jsonl" in max(project.folder.glob(".snakemake/log/*")).read_text()
     assert "Nothing to be done" in on_terminal(project)[1]
     for plain in (on_terminal(project, "-F", "-p")[1], project.snakemake("-F")):
@@ -64,12 +64,14 @@ def test_a_failure_names_its_cause_below_the_bars(project):
     assert status and "data/1.jsonl" in shown.rpartition("%|")[2].partition("1 job(s) failed")[2]
 
 
-def test_ctrl_c_says_how_to_resume(project):
+# A job that starts just after a Ctrl-C gets no signal of its own.
+@pytest.mark.parametrize("interrupt", [os.killpg, os.kill])
+def test_ctrl_c_stops_every_job_and_says_how_to_resume(project, interrupt):
     waiting = "import os, time\ndef wait(row):\n    os.makedirs('started', exist_ok=True)\n"
     waiting += "    while not os.path.exists('go'):\n"
     project.write("wait.py", f"{waiting}        time.sleep(0.05)\n    return row['text']\n")
     project.config["sources"]["web"] = {"files": "data/0.jsonl", "transform": "wait.py:wait"}
-    status, shown = on_terminal(project, interrupt_when=rb"tokenize +0%")
+    status, shown = on_terminal(project, interrupt_when=rb"Tokenize +0%", interrupt=interrupt)
     assert status and shown.rstrip().endswith("run the same command again to resume.")
     assert "job(s) failed" not in shown
     project.write("go", "")

@@ -6,6 +6,7 @@ import pytest
 
 from corpus import expected_ids, jsonl, texts
 from shardmill.errors import ShardmillError
+from shardmill.stages.datasets import plan
 
 PACKED = {
     "huggingface": {"format": "huggingface", "context_length": 64},
@@ -116,6 +117,18 @@ def test_adding_a_shard_leaves_the_other_parts_untouched(project, add_shards, lo
         assert len(before) >= 3 and before.items() <= stamps(project, "*").items()
         assert load("d") == expected_blocks([shards[n] for n in sorted(shards)], 64)
         assert project.build() == []
+
+
+@pytest.mark.parametrize("more", [{}, {"packing": "best_fit"}])
+def test_many_small_shards_share_jobs_and_keep_their_parts(project, add_shards, monkeypatch, more):
+    add_shards([40] * 12)
+    project.config["datasets"] = {"d": PACKED["huggingface"] | more | {"val_by_source": True}}
+    assert sum(job.startswith("pack/") for job in project.build()) == 12
+    alone = project.hashes()
+    monkeypatch.setattr(plan, "MANY_SHARDS", 10)
+    monkeypatch.setattr(plan, "PACK_BYTES", (1 << 22, 1 << 20))
+    assert 1 < sum(job.startswith("pack/") for job in project.build()) < 8
+    assert project.hashes() == alone and "The build is sound" in project.shardmill("verify")
 
 
 @each_format

@@ -19,17 +19,19 @@ from shardmill.jobs import client
 from shardmill.jobs.failures import Ending
 from shardmill.jobs.planfile import planned_job
 from shardmill.jobs.resources import memory_mb, runtime_minutes
+from shardmill.jobs.workers import admit_workers, dismiss_workers
 from shardmill.paths import MANIFEST_JOB, PENDING, PLAN, RECEIPTS, log_path, receipt_path
 from shardmill.printable import printable
-from shardmill.wiring import Build, admit_workers
+from shardmill.wiring import Build
 
 ENVIRONMENT = "../../envs/shardmill.yaml"
 # Snakemake would expand these, or print them raw. Receipts watch such a file anyway.
 UNDECLARABLE = re.compile(r"[{}\0-\x1f\x7f-\x9f]|<\w+>|^\s|\s$")
-MOST_DECLARED = 16  # Snakemake takes longer over each file of a bundle than the job does
+MOST_DECLARED = 64  # Snakemake takes longer over each of many small files than the job does
 
 
 include: "private.smk"
+include: "large.smk"
 
 
 # On first use, when Snakemake knows its executor and targets. --unlock never gets here.
@@ -47,7 +49,7 @@ def build():
         logger.warning(advice)
     if starts_jobs():
         # Not `onerror`, which a workflow that imports this one would skip.
-        logger.addFilter(ending := Ending())
+        logger.addFilter(ending := Ending(on_interruption=dismiss_workers))
         atexit.register(ending.report, os.getcwd(), planned.jobs.values(), time.time() - 1)
         if not request.on_cluster:
             drop_default_rate_limit()
@@ -91,6 +93,14 @@ def results(job, paths):
     return [before_update(ancient(p)) if os.path.exists(p) else ancient(p) for p in paths]
 
 
+def few(paths):
+    return paths if len(paths) <= MOST_DECLARED else paths[:1]
+
+
+def declared(paths):
+    return paths[0] if len(paths) == 1 else paths  # a named list costs Snakemake 1 kB
+
+
 def with_signature(method):
     """Snakemake asks for it at every call, and working it out took a sixth of a dry run."""
 
@@ -122,16 +132,17 @@ class Planned:
     def user_files(self, wildcards):
         """As they are now: the plan was made from them, so no rule may make them anew."""
         paths = job.reads if (job := self._job(wildcards)) and not job.frozen else ()
-        paths = paths if len(paths) <= MOST_DECLARED else paths[:1]
-        return [before_update(ancient(path)) for path in paths if not UNDECLARABLE.search(path)]
+        return declared(
+            [before_update(ancient(p)) for p in few(paths) if not UNDECLARABLE.search(p)]
+        )
 
     def tokenizer(self, wildcards):
-        return results(self._job(wildcards), ["results/tokenizer/tokenizer.json"])
+        return declared(results(self._job(wildcards), ["results/tokenizer/tokenizer.json"]))
 
     def token_shards(self, wildcards):
         used = job.needs.values() if (job := self._job(wildcards)) else ()
         paths = (n for names in used for n in names if n.endswith((".bin", ".idx")))
-        return results(job, (path for path in paths if path not in job.freed))
+        return results(job, few([path for path in paths if path not in job.freed]))
 
     def records(self, wildcards):
         """The plan, and the receipts of the jobs that this one needs."""

@@ -7,7 +7,7 @@ PACK = Planned("pack/{dataset}/{source}/{shard}")
 
 
 rule pack:
-    """One shard's tokens -> its whole blocks, as a part or as chunks of each split."""
+    """One shard's tokens, or several small ones' -> a part or chunks of whole blocks for each."""
     input:
         tokens=PACK.token_shards,
         records=PACK.records,

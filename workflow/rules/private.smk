@@ -3,18 +3,14 @@
 
 import os
 import sys
-from collections import defaultdict
-from functools import cache
-from heapq import nlargest
+from functools import cache, partial
 from operator import attrgetter
 from types import SimpleNamespace
 
 from snakemake.dag import DAG
 from snakemake.jobs import Job as SnakemakeJob
-from snakemake.scheduling.job_scheduler import JobScheduler
 
 from shardmill.jobs.resources import MOST_IN_GROUP, MOST_THREADS
-
 from shardmill.wiring import Request
 
 
@@ -28,6 +24,7 @@ def private(owner, name):
 MODULE = private(workflow, "modifier")  # how an importing workflow renames our rules and paths
 RULES_FOLDER = str(private(workflow, "current_basedir"))
 IS_MAIN_PROCESS = private(workflow, "is_main_process")
+IS_TERMINAL = os.isatty(1) and os.isatty(2) and os.getenv("TERM") != "dumb"
 DRAFT = private(workflow, "snakemake_tmp_dir") / "shardmill-plan.db"
 
 if private(MODULE, "modify_path")("results", "output") != "results":
@@ -40,8 +37,11 @@ def is_ours(rule):
 
 
 def override(owner, name, replacement):
-    original = private(owner, name)
-    setattr(owner, name, lambda *given, **named: replacement(original, *given, **named))
+    """Of a method or a property. `replacement` gets the original before the arguments."""
+    if isinstance(original := private(owner, name), property):
+        setattr(owner, name, property(partial(replacement, original.fget)))
+    else:
+        setattr(owner, name, lambda *given, **named: replacement(original, *given, **named))
 
 
 # A job replaces its files atomically, and only if their bytes change. Snakemake would delete them
@@ -69,20 +69,6 @@ def allow_folder_targets(original, dag):
     original(SimpleNamespace(jobs=[job for job in dag.jobs if not is_ours(job.rule)]))
 
 
-# After each job, Snakemake weighs every ready one anew, which takes longer than a small shard does.
-def next_in_line(scheduler, ready=private(JobScheduler, "open_jobs.fget")):
-    if private(workflow, "non_local_exec") or not starts_jobs():
-        return ready(scheduler)
-    others, batches = [], defaultdict(list)
-    for job in ready(scheduler):
-        (others if job.is_group() or not is_ours(job.rule) else batches[job.priority // 1]).append(
-            job
-        )
-    free, priority = max(private(scheduler, "resources")["_cores"], 1), attrgetter("priority")
-    return others + [job for batch in batches.values() for job in nlargest(free, batch, priority)]
-
-
-JobScheduler.open_jobs = property(next_in_line)
 override(SnakemakeJob, "remove_existing_output", keep_outputs)
 override(SnakemakeJob, "cleanup", keep_outputs)
 override(DAG, "check_and_touch_output", keep_times)
@@ -130,13 +116,17 @@ def console_handler():
     return next((own for own in logger.handlers if own.name == "DefaultStreamHandler"), None)
 
 
+# The log file keeps those sixteen lines about the machine.
+if IS_TERMINAL and not private(MODULE, "parent_modifier") and console_handler():
+    console_handler().addFilter(lambda record: str(vars(record).get("event")) != "workflow_started")
+
+
 def wants_bars():
     """Not where the user has asked for more output or less, nor within another workflow."""
     asked = private(workflow, "output_settings")
     is_usual = set(map(str, asked.quiet or ())) <= {"reason"}
     is_usual = is_usual and not (asked.verbose or asked.printshellcmds)
-    is_terminal = os.isatty(1) and os.isatty(2) and os.getenv("TERM") != "dumb"
-    return is_terminal and is_usual and all(is_ours(r) or r.norun for r in workflow.rules)
+    return IS_TERMINAL and is_usual and all(is_ours(r) or r.norun for r in workflow.rules)
 
 
 def scheduled_jobs():

@@ -1,9 +1,6 @@
 """What the Snakefile needs from the package: plain values for rules, with no Snakemake import."""
 
-import atexit
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +11,6 @@ from typing import Any, NamedTuple
 import psutil
 
 from shardmill.config.load import resolve_config
-from shardmill.jobs.client import FOLDER, LIFELINE
 from shardmill.jobs.job import Job, digest
 from shardmill.jobs.planfile import BuildSettings, write_draft
 from shardmill.jobs.receipt import Receipt
@@ -105,17 +101,6 @@ class Build:
             if owner.entry == entry if owner else is_within(path, homes(entry)):
                 return jobs[-1:] if jobs[-1].is_final else [owner] if owner else jobs
         return []
-
-
-@cache
-def admit_workers() -> None:
-    """Until this process ends, its jobs share workers, in a folder that only this user can open."""
-    with suppress(OSError):  # each job then runs by itself
-        folder = tempfile.mkdtemp(prefix="shardmill-workers-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        os.mkfifo(f"{folder}/{LIFELINE}")
-        os.open(f"{folder}/{LIFELINE}", os.O_RDWR)
-        os.environ[FOLDER] = folder
 
 
 @cache

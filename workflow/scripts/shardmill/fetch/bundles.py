@@ -23,6 +23,11 @@ class Named(NamedTuple):
     is_bundled: bool
 
 
+def begins_bundle(name: str, size: int, average_bytes: int, least_bytes: int) -> bool:
+    weight = 1 << max(size, least_bytes - 1).bit_length()
+    return xxh3_64_intdigest(name.encode()) % average_bytes < weight
+
+
 def shards_of(source: str, files: Iterable[Named]) -> Iterator[Shard]:
     """In the order of their first files. A bundle holds one subset."""
     shards: list[tuple[str, str, list[FileRange], bool]] = []
@@ -31,14 +36,13 @@ def shards_of(source: str, files: Iterable[Named]) -> Iterator[Shard]:
         if not is_bundled:
             shards.append((name, subset, [file], False))
             continue
-        drawn = xxh3_64_intdigest(name.encode())
-        weight = BUNDLE_BYTES if size is None else 1 << max(size, FILE_BYTES - 1).bit_length()
-        begins = drawn % BUNDLE_BYTES < weight
+        begins = size is None or begins_bundle(name, size, BUNDLE_BYTES, FILE_BYTES)
         if begins or subset not in filling:
             # The first bundle is not named for a file, since a new one may come before it.
-            number = drawn if begins else subset and xxh3_64_intdigest(f"{subset}/".encode())
+            label = name if begins else subset and f"{subset}/"
+            number = xxh3_64_intdigest(label.encode()) if label else 0
             filling[subset] = []
-            shards.append((f"{BUNDLE_PREFIX}{number or 0:016x}", subset, filling[subset], True))
+            shards.append((f"{BUNDLE_PREFIX}{number:016x}", subset, filling[subset], True))
         filling[subset].append(file)
     for name, subset, own, is_bundle in shards:
         yield Shard(source=source, name=name, subset=subset, files=tuple(own), is_bundle=is_bundle)

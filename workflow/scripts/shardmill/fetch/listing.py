@@ -40,7 +40,7 @@ class NoMatchError(ShardmillError):
     pass
 
 
-class Frozen(NamedTuple):
+class AsBuilt(NamedTuple):
     """What the receipts of a frozen source tell in place of its files."""
 
     sizes: dict[str, int]  # by path
@@ -51,7 +51,7 @@ class Listing(NamedTuple):
     shards: list[Shard]
     addresses: dict[str, str]  # by download job, its URL; it may hold credentials
     superseded: Sequence[Claims] = ()  # bundles of earlier builds, whose files these shards hold
-    frozen: Frozen | None = None
+    frozen: AsBuilt | None = None
 
 
 class _Match(NamedTuple):

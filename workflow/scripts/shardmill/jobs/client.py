@@ -16,6 +16,7 @@ import zlib
 FOLDER = "SHARDMILL_WORKERS"  # the variable that names the private folder
 LIFELINE = "build"  # a FIFO there, which Snakemake holds open for as long as it lives
 DIED = "The job's process died."
+ENDED = "Error: the build has ended."
 CLEANUP_SECONDS = 3  # for a cancelled job to remove its temporary files
 
 Socket = _socket.socket
@@ -53,7 +54,7 @@ def open_lifeline() -> int:
         os.read(lifeline, 1)
     except BlockingIOError:
         return lifeline
-    sys.exit("Error: the build has ended.")
+    sys.exit(ENDED)
 
 
 def command(*arguments: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a build shows on a terminal: a bar for each rule, in place of five lines for each job.
+"""What a build shows on a terminal: a bar for each stage, in place of five lines for each job.
 
 It is a filter for the handler that writes Snakemake's log records to the console. Its log
 file still gets every record.
@@ -7,7 +7,6 @@ file still gets every record.
 import atexit
 import logging
 import os
-import re
 import sys
 import threading
 from collections import Counter
@@ -18,13 +17,12 @@ from tqdm import tqdm
 
 from shardmill.jobs.failures import is_interruption
 from shardmill.jobs.job import Job
+from shardmill.jobs.run import PROGRESS_LINE
 from shardmill.paths import MANIFEST_JOB
 from shardmill.printable import printable
 
 _CHATTER = ("run_info", "resources_info", "job_started")  # events, before the first job
-_PROGRESS = re.compile(r"(.*): (\d+)%")  # a line of `Run.progress`
-_LAYOUT = "{desc:<11}{percentage:3.0f}%|{bar:25}| {total_fmt:>5}B {rate_noinv_fmt:>9} {times:>13}"
-_LEAST_SHARE = 0.02  # of the largest rule's bytes. A rule with less only keeps the books
+_LAYOUT = "{desc:<12}{percentage:3.0f}%|{bar:25}| {total_fmt:>5}B {rate_noinv_fmt:>9} {times:>13}"
 _END = "\0"
 
 
@@ -82,18 +80,18 @@ class ProgressBars(logging.Filter):
         if self._jobs is None:
             self._jobs = self._scheduled()
             for own in self._jobs.values():
-                self._totals[own.rule] += own.work
+                self._totals[own.stage] += own.work
             self._relay_output()
         if not (job := self._jobs.get(number)):
             return
         if job.id == MANIFEST_JOB:  # its summary goes below the bars
             self._close_bars()
-        elif job.work and self._totals[job.rule] >= _LEAST_SHARE * max(self._totals.values()):
+        elif job.stage and job.work:
             self._running.setdefault(job.title, (job, 0))
-            if job.rule not in self._bars:
-                self._bars[job.rule] = _Bar(
-                    desc=job.rule,
-                    total=self._totals[job.rule],
+            if job.stage not in self._bars:
+                self._bars[job.stage] = _Bar(
+                    desc=job.stage,
+                    total=self._totals[job.stage],
                     unit="B",
                     unit_scale=True,
                     smoothing=0,
@@ -103,16 +101,16 @@ class ProgressBars(logging.Filter):
 
     def _advance(self, title: str, percent: int) -> None:
         job, shown = self._running.get(title, (None, 0))
-        if job and (bar := self._bars.get(job.rule)) is not None:
+        if job and (bar := self._bars.get(job.stage)) is not None:
             self._running[title] = job, (done := job.work * percent // 100)
             bar.update(done - shown)
-            if bar.n >= self._totals[job.rule]:
+            if bar.n >= self._totals[job.stage]:
                 bar.refresh()
 
     def _close_bars(self) -> None:
         with tqdm.get_lock():
-            for rule in list(self._bars):
-                self._bars.pop(rule).close()
+            for stage in list(self._bars):
+                self._bars.pop(stage).close()
 
     def _relay_output(self) -> None:
         """Jobs inherit this process's stdout, and would write across the bars."""
@@ -125,7 +123,7 @@ class ProgressBars(logging.Filter):
                 if (line := line.removesuffix("\n")).endswith(_END):
                     return
                 with tqdm.get_lock():
-                    if (found := _PROGRESS.fullmatch(line)) and found[1] in self._running:
+                    if (found := PROGRESS_LINE.fullmatch(line)) and found[1] in self._running:
                         self._advance(found[1], int(found[2]))
                     elif not self._is_interrupted:
                         tqdm.write(printable(line), sys.stderr)

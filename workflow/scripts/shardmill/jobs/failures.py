@@ -5,14 +5,16 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from shardmill.errors import some
-from shardmill.jobs.client import DIED
+from shardmill.jobs.client import DIED, ENDED
 from shardmill.jobs.job import Job
 from shardmill.paths import log_path
 from shardmill.printable import printable
+
+_CANCELLED = (": cancelled", ENDED)
 
 
 def is_interruption(record: logging.LogRecord) -> bool:
@@ -22,17 +24,21 @@ def is_interruption(record: logging.LogRecord) -> bool:
 class Ending(logging.Filter):
     """As a filter of Snakemake's log, it learns of a Ctrl-C."""
 
-    _is_interrupted = False
+    def __init__(self, on_interruption: Callable[[], None]) -> None:
+        super().__init__()
+        self._on_interruption, self._is_interrupted = on_interruption, False
 
     def filter(self, record: logging.LogRecord) -> bool:
-        self._is_interrupted |= is_interruption(record)
+        if is_interruption(record):
+            self._is_interrupted = True
+            self._on_interruption()
         return True
 
     def report(self, folder: str, jobs: Iterable[Job], since: float) -> None:
         with contextlib.suppress(OSError), contextlib.chdir(folder):
             errors = list(_errors(jobs, since))
             if self._is_interrupted:
-                errors = [error for error in errors if not error.endswith(": cancelled")]
+                errors = [error for error in errors if not error.endswith(_CANCELLED)]
             if errors:
                 listed = printable(some(errors, separator="\n"))
                 print(f"\n{len(errors):,} job(s) failed:\n{listed}", file=sys.stderr)

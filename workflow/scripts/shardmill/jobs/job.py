@@ -6,6 +6,9 @@ from typing import Any
 import msgspec
 
 START_MINUTES = 10  # of each job's `minutes`, for starting on a busy node
+# Two of the reasons for which a job starts.
+FORCED = "forced"  # and nothing else would make it run
+UPSTREAM = "an earlier step may change its input"
 
 # By job id, what is used of that job: some of its files, or keys of its spec or stats. An empty
 # list stands for all that it gives.
@@ -21,6 +24,7 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     key: str  # the rule's wildcards, joined by slashes
     entry: str  # the config entry that owns its files, such as "sources/web"
     title: str  # one line for the console
+    stage: str = ""  # the progress bar that counts its `work`; none if it only keeps the books
     step: str  # "module:function", called as function(spec, run) and returning the job's stats
 
     # The job does its work again if one of these changes.
@@ -61,3 +65,8 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
     @property
     def id(self) -> str:
         return f"{self.rule}/{self.key}"
+
+    @property
+    def has_own_reason(self) -> bool:
+        """Whether it will do its work, and not only start in case an earlier result changes."""
+        return self.reason not in ("", UPSTREAM)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,6 +16,7 @@ from shardmill.jobs.receipt import Receipt, load_receipt
 from shardmill.printable import printable
 
 PROGRESS_SECONDS = 15
+PROGRESS_LINE = re.compile(r"(.*): (\d+)%")  # a job's title, and how far it has come
 
 # Starts a worker for each number of threads, which calls the function before its first job.
 WarmUp = Callable[[Callable[[], object], list[int]], None]

@@ -13,13 +13,11 @@ from msgspec.structs import replace
 
 from shardmill.jobs.claims import write_whole
 from shardmill.jobs.files import FileChecker, FileRecord, written_just_before
-from shardmill.jobs.job import Job
+from shardmill.jobs.job import FORCED, UPSTREAM, Job
 from shardmill.jobs.receipt import Receipt, find_receipt, respelled, upstream_digest
 from shardmill.paths import HASHES
 
 REHASH_BYTES = 4 << 30  # that one plan spends on files that were touched or copied
-FORCED = "forced"  # and nothing else would make it run
-UPSTREAM = "an earlier step may change its input"
 
 
 def own_change(job: Job, receipt: Receipt, files: FileChecker, skip_bad_rows: bool) -> str:
@@ -82,7 +80,7 @@ def mark_stale(
         job.reason = reason_to_change(job, receipt) if receipt else "not built yet"
         if receipt and is_forced(receipt) and not job.frozen:
             job.rejected_run = receipt.finished_ns
-            job.reason = FORCED if job.reason in ("", UPSTREAM) else job.reason
+            job.reason = job.reason if job.has_own_reason else FORCED
         if job.reason:
             changing.add(job_id)
         if not receipt:
@@ -92,7 +90,7 @@ def mark_stale(
             swept.add(job_id)
         elif damaged:
             job.rejected_run = receipt.finished_ns
-            if job.reason in ("", UPSTREAM):
+            if not job.has_own_reason:
                 job.reason = f"{damaged} is missing or altered"
         elif job.is_scratch and receipt.files:
             unswept.add(job.entry)
@@ -120,7 +118,7 @@ def _restore_freed(
     makers = {path: jobs[own.job] for own in receipts.values() for path in own.freed}
     if not makers:
         return
-    working = {j.entry for j in jobs.values() if j.reason not in ("", UPSTREAM) and not j.is_final}
+    working = {j.entry for j in jobs.values() if j.has_own_reason and not j.is_final}
     used = {
         job.id: [
             path for need, names in job.needs.items() for path in names or _freed(receipts, need)
@@ -131,10 +129,8 @@ def _restore_freed(
     wanted = {path for job_id in used if jobs[job_id].entry in working for path in used[job_id]}
     for path, maker in makers.items():
         if path in wanted or is_wanted(path):
-            maker.reason, maker.rejected_run = (
-                "a later step needs it",
-                receipts[maker.id].finished_ns,
-            )
+            maker.reason = "a later step needs it"
+            maker.rejected_run = receipts[maker.id].finished_ns
     for job_id, paths in used.items():
         paths = [*paths, *_freed(receipts, job_id)]
         jobs[job_id].freed = [p for p in paths if p in makers and not makers[p].rejected_run]
@@ -152,10 +148,10 @@ def _restore_scratch(
     An entry's first scratch job needs all that the others need. So if they start only for the sake
     of an earlier step, either all of them have work or none has.
     """
-    working = {job.entry for job in jobs.values() if job.reason not in ("", UPSTREAM)}
+    working = {job.entry for job in jobs.values() if job.has_own_reason}
     for job in reversed(list(jobs.values())):
         for need in swept.intersection(job.needs) if job.reason and not job.is_final else ():
-            if jobs[need].frozen and need.startswith("download/"):
+            if jobs[need].frozen and not jobs[need].needs:  # only the source could give it again
                 continue
             if not jobs[need].reason or jobs[need].entry in working:
                 jobs[need].reason = jobs[need].reason or "a later step needs it"

@@ -1,7 +1,9 @@
 """Plan each dataset's jobs: pack and pool the tails, or cut and join; then index."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -9,6 +11,7 @@ import msgspec
 from shardmill.config.datasets import DatasetConfig
 from shardmill.config.model import Config
 from shardmill.errors import ShardmillError, some
+from shardmill.fetch.bundles import begins_bundle
 from shardmill.fetch.listing import Listing
 from shardmill.formats.catalog import FORMATS
 from shardmill.formats.token_shard import endings
@@ -20,6 +23,9 @@ from shardmill.stages.tokens.plan import COPY_BYTES_PER_MINUTE
 
 TEXT_BYTES_PER_JOIN = 512 << 20
 MOST_JOINS = 256  # each reads the list of all the files
+# Snakemake takes longer over a job than packing 10 MB does. So in a source with more shards than
+# this, a job takes about 1 GiB of text, and a shard counts as at least 16 MiB.
+MANY_SHARDS, PACK_BYTES = 1000, (1 << 30, 16 << 20)
 _STEP_MODULES = {"pack": "pack", "pack_tails": "pack", "cut_files": "join", "join": "join"}
 
 
@@ -89,6 +95,19 @@ def _optional_library(dataset: Dataset) -> str:
         ) from None
 
 
+def _packed_together(text_bytes: dict[str, int]) -> Iterator[list[str]]:
+    """The shards of each job. Whichever job packs a shard, its part is the same."""
+    for _, own in groupby(text_bytes, lambda key: key.partition("/")[0]):
+        keys, together = list(own), list[str]()
+        for key in keys:
+            stands_alone = len(keys) <= MANY_SHARDS
+            if together and (stands_alone or begins_bundle(key, text_bytes[key], *PACK_BYTES)):
+                yield together
+                together = []
+            together.append(key)
+        yield together
+
+
 class _DatasetJobs:
     def __init__(self, plan: Plan, dataset: Dataset, sources: list[str]) -> None:
         self._plan, self._dataset, self._sources = plan, dataset, sources
@@ -133,8 +152,10 @@ class _DatasetJobs:
         # The writer holds three copies of a chunk, and an object for each of its blocks.
         chunk_bytes = (dataset.blocks_per_chunk or 0) * (4 * (dataset.context_length or 0) + 200)
         mem_mb = self._format.library_mb + 3 * chunk_bytes // 10**6
-        for key, inputs in by_key.items():
-            self._add_reader("pack", f"/{key}", f"Pack {key}", inputs, self._size(inputs), mem_mb)
+        for keys in _packed_together({key: self._size(own) for key, own in by_key.items()}):
+            inputs = [shard for key in keys for shard in by_key[key]]
+            title = f"Pack {keys[0]}" + (f" and {len(keys) - 1:,} more" if keys[1:] else "")
+            self._add_reader("pack", f"/{keys[0]}", title, inputs, self._size(inputs), mem_mb)
         if dataset.packing:
             return
         tails = len(self._inputs) * (dataset.context_length or 0) * TEXT_BYTES_PER_TOKEN
@@ -183,6 +204,7 @@ class _DatasetJobs:
             key=name + key,
             entry=f"datasets/{name}",
             title=f"{title} for the dataset {name}",
+            stage="Pack" if rule in ("pack", "join") else "",
             step=f"shardmill.stages.datasets.{_STEP_MODULES.get(rule, 'ledger')}:{rule}",
             spec=spec,
             rerun_on=self._library,  # one index describes all parts, so one release writes them

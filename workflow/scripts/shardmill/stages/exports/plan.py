@@ -112,6 +112,7 @@ def _job(spec: ExportSpec, needs: Needs, reads: list[str], size: int) -> Job:
         key=f"{export.name}/{label}" if spec.steps else export.name,
         entry=f"exports/{export.name}",
         title=f"Export {export.megatron}, steps: {label}",
+        stage="Export",
         step="shardmill.stages.exports.export:export_steps",
         spec=spec,
         needs=needs,

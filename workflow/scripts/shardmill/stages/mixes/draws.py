@@ -8,6 +8,7 @@ from shardmill.corpus.shard import Shard
 from shardmill.errors import ShardmillError, some
 from shardmill.fetch.listing import Listing
 from shardmill.stages.mixes.spec import BudgetSpec, Label, Member, Slice, SliceSpec, Weight
+from shardmill.stages.tokens.spec import judging_rule
 
 
 class Draws:
@@ -82,7 +83,7 @@ class Draws:
                 f"{source} has no subset `{subset}`; {unnamed if '' in subsets else known}"
             )
         names = sorted(subsets) if subset == "*" else [subset]
-        rule = "tokenize" if self._config.sources[source].tokenize else "count_rows"
+        rule = judging_rule(self._config.is_tokenized(source))
         for name in names:
             if (source, name) not in self._labels:
                 label = self._labels[source, name] = len(self._labels)

@@ -81,6 +81,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             frozen=max(
                 (plan.jobs[m.job].frozen for m in group if reads or not m.tokenized), default=""
             ),
+            stage="Shuffle",
             work=work,
             threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + reads,
             mem_mb=1000,
@@ -113,6 +114,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
                     name, split, part, parts, selection.labels, with_text, with_fields, with_loss
                 ),
                 needs={barrier: []},
+                stage="Write mixes",
                 work=size // parts,
                 threads=2,
                 mem_mb=1000,

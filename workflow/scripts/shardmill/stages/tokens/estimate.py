@@ -20,6 +20,7 @@ from shardmill.stages.tokens.funnel import filter_summary
 from shardmill.stages.tokens.models import Models
 from shardmill.stages.tokens.sizes import Estimate, Estimator
 from shardmill.stages.tokens.sources import advice_on, checked_listing
+from shardmill.stages.tokens.spec import judging_rule
 from shardmill.tokenizer.chat import Chat, Marked
 from shardmill.tokenizer.freeze import frozen_files
 from shardmill.tokenizer.frozen import PUBLISHED, FreezeSpec
@@ -38,6 +39,12 @@ def estimate(forecast: Forecast) -> Facts:
             "These figures are from before `dedup` and `decontaminate` drop rows."
         )
     return {"tokenizer": tokenizer, "sources": {n: sources.one(n) for n in forecast.config.sources}}
+
+
+def _counts(size: Size, with_tokens: bool) -> Facts:
+    names = ["documents", "dropped", "text_bytes"]
+    names += ["tokens", "val_tokens"] if with_tokens else []
+    return {name: round(getattr(size, name)) for name in names}
 
 
 class _Sources:
@@ -105,17 +112,13 @@ class _Sources:
         is_tokenized = forecast.config.is_tokenized(name)
         forecast.sizes[name] = size
         forecast.seconds += size.read_seconds + (size.encode_seconds if is_tokenized else 0)
-        counts = ("documents", "dropped", "text_bytes", "tokens", "val_tokens")
-        facts |= {
-            count: round(getattr(size, count))
-            for count in counts[: None if forecast.config.tokenizer else 3]
-        }
+        facts |= _counts(size, with_tokens=bool(forecast.config.tokenizer))
         return facts | {"disk_bytes": round(forecast.stored(size)) if is_tokenized else 0}
 
     def _as_built(self, name: str) -> Facts:
         forecast, total = self._forecast, Size()
         listing = forecast.listings[name] = checked_listing(Record(name, True), forecast.config)
-        rule = "tokenize" if forecast.config.is_tokenized(name) else "count_rows"
+        rule = judging_rule(forecast.config.is_tokenized(name))
         for shard in listing.shards:
             stats = load_receipt(f"{rule}/{shard.key}").stats
             dropped, val = sum(stats["dropped"].values()), stats.get("val", {}).get("tokens", 0)
@@ -126,10 +129,7 @@ class _Sources:
         forecast.sizes[name] = total
         forecast.exact.add(name)
         forecast.notes.append(f"{name} is frozen, so its figures are those of its last build.")
-        counts = ("documents", "dropped", "text_bytes", "tokens", "val_tokens")
-        return {"exact": True, "disk_bytes": 0} | {
-            own: round(getattr(total, own)) for own in counts
-        }
+        return {"exact": True, "disk_bytes": 0} | _counts(total, with_tokens=True)
 
     def _filtered(self, name: str, estimate: Estimate, filters: Filters) -> Facts:
         size = estimate.total

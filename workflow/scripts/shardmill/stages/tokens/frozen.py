@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from shardmill.config.model import Config
 from shardmill.corpus.verdicts import ShardSpec
 from shardmill.errors import ShardmillError, some
-from shardmill.fetch.listing import Frozen, Listing, reading_settings
+from shardmill.fetch.listing import AsBuilt, Listing, reading_settings
 from shardmill.jobs.claims import find_claims
-from shardmill.jobs.job import Job, digest
+from shardmill.jobs.job import FORCED, Job, digest
 from shardmill.jobs.plan import Plan
 from shardmill.jobs.planfile import planned_ids
 from shardmill.jobs.receipt import Receipt, find_receipt
-from shardmill.jobs.staleness import FORCED, UPSTREAM
 from shardmill.paths import TOKENIZER
-from shardmill.stages.tokens.curation.spec import LIST_JOB, SETTLE_JOB
+from shardmill.stages.tokens.curation.spec import INDEX_JOB, LIST_JOB, SETTLE_JOB
+from shardmill.stages.tokens.spec import judging_rule
 from shardmill.tokenizer.frozen import FREEZE_JOB
 
 _WAY_OUT = "Undo the change, or bring its files back and remove `frozen`."
@@ -25,7 +25,7 @@ _WAY_OUT = "Undo the change, or bring its files back and remove `frozen`."
 
 def frozen_listing(name: str, config: Config) -> Listing:
     """With the config's way of reading, so that a change in it shows."""
-    rule, source = "tokenize" if config.is_tokenized(name) else "count_rows", config.sources[name]
+    rule, source = judging_rule(config.is_tokenized(name)), config.sources[name]
     jobs = [job for job in planned_ids() if job.startswith(f"{rule}/{name}/")]
     claimed = (own.job_id for own in find_claims(f"sources/{name}"))
     receipts = {job: find_receipt(job) for job in jobs or claimed if job.startswith(f"{rule}/")}
@@ -52,7 +52,7 @@ def frozen_listing(name: str, config: Config) -> Listing:
     sizes = {path: record.bytes for receipt in built for path, record in receipt.read.items()}
     addresses = {f.download: f.origin for shard in shards for f in shard.files if f.remote}
     readings = {spec.shard.key: spec.other_readings for spec in specs}
-    return Listing(shards, addresses, frozen=Frozen(sizes, readings))
+    return Listing(shards, addresses, frozen=AsBuilt(sizes, readings))
 
 
 def require_no_work(plan: Plan, receipts: dict[str, Receipt]) -> None:
@@ -71,7 +71,7 @@ def require_no_work(plan: Plan, receipts: dict[str, Receipt]) -> None:
 
 def _has_work(job: Job) -> bool:
     """A job that is only forced writes the same bytes, so the jobs after it end at once."""
-    return job.reason not in ("", FORCED, UPSTREAM)
+    return job.has_own_reason and job.reason != FORCED
 
 
 def _cause(job: Job, plan: Plan, receipt: Receipt | None) -> str:
@@ -94,7 +94,7 @@ def _cause(job: Job, plan: Plan, receipt: Receipt | None) -> str:
         return f"it was built without `dedup` or `decontaminate`, or has been cleaned. {_WAY_OUT}"
     if _has_work(job):
         return f'"{job.title}" would have to run again, since {job.reason}. {_WAY_OUT}'
-    if job.rule == "scan" and any(_has_work(plan.jobs[own]) for own in job.needs if "bench" in own):
+    if job.rule == "scan" and INDEX_JOB in job.needs and _has_work(plan.jobs[INDEX_JOB]):
         return f"it was decontaminated against other benchmarks. {_WAY_OUT}"
     return ""
 
@@ -104,6 +104,8 @@ def _differences(built: Any, asked: Any, key: str = "") -> list[str]:
         return [own for k in built | asked for own in _differences(built.get(k), asked.get(k), k)]
     if key == "files" and len(built) == len(asked):
         return _differences(built[0], asked[0])
+    if built == asked:
+        return []
     known = {
         "with_loss": "no loss mask, which a dataset with labels needs",
         "other_readings": "no other source reading its files in this way",
@@ -113,7 +115,7 @@ def _differences(built: Any, asked: Any, key: str = "") -> list[str]:
         ),
     }
     shown = "its default" if built is None else msgspec.json.encode(built).decode()[:300]
-    return [known.get(key) or f"`{key.replace('field', 'text')}` at {shown}"] * (built != asked)
+    return [known.get(key) or f"`{key.replace('field', 'text')}` at {shown}"]
 
 
 def _require_same_tokenizer(freeze: Job, frozen: list[Job], built: Receipt | None) -> None:
@@ -136,10 +138,8 @@ def _require_same_copies(plan: Plan, frozen: list[Job], receipts: dict[str, Rece
     listed, built = plan.jobs[LIST_JOB].spec.shards, receipts.get(LIST_JOB)
     sources = {job.key: job.frozen for job in frozen}
     last = max(number for number, (key, _) in enumerate(listed) if key in sources)
-    earlier, match = (
-        listed[: last + 1],
-        next(j for j in plan.jobs.values() if j.rule == "match_rows"),
-    )
+    earlier = listed[: last + 1]
+    match = next(job for job in plan.jobs.values() if job.rule == "match_rows")
     if (
         not built
         or digest(built.spec["shards"][: last + 1]) != digest(earlier)

@@ -23,7 +23,13 @@ from shardmill.stages.tokens.freeze import freeze_job
 from shardmill.stages.tokens.models import MODELS, Models
 from shardmill.stages.tokens.provenance import pin_job
 from shardmill.stages.tokens.sources import list_benchmarks, other_readings
-from shardmill.stages.tokens.spec import DECIDES_CHATS, DECIDES_IDS, TOKENIZING, token_prefix
+from shardmill.stages.tokens.spec import (
+    DECIDES_CHATS,
+    DECIDES_IDS,
+    TOKENIZING,
+    judging_rule,
+    token_prefix,
+)
 from shardmill.tokenizer.frozen import FREEZE_JOB
 from shardmill.urls import has_credentials, redact, scheme_of
 
@@ -36,10 +42,6 @@ _EXPANSION = {"gzip": 3, "zstd": 3, "xz": 4, "bz2": 4, "parquet": 2, "zip": 3}
 _UNKNOWN_SIZE = 1 << 30
 
 
-def validation_of(config: Config) -> Validation:
-    return msgspec.convert(config.validation.model_dump(), Validation)
-
-
 def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     as_text, listed = config.written_as_text(), (s for own in listings.values() for s in own.shards)
     shards = [shard for shard in listed if shard.source in as_text or _is_used(shard, config)]
@@ -50,7 +52,8 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
     _add_downloads(plan, shards, listings)
     if pin := pin_job(listings):
         plan.add(pin)
-    validation, others = validation_of(config), other_readings(config, shards, models.filters)
+    validation = Validation(**config.validation.model_dump())
+    others = other_readings(config, shards, models.filters)
     curation = Curation(plan, config, partial(_shard_job, models, listings, tokenize=False))
     if benchmarks := list_benchmarks(config, plan.is_trial):
         items = {name: listing.shards for name, listing in benchmarks.items()}
@@ -64,9 +67,8 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
         spec = ShardSpec(shard, validation, [*chain(*own)], [*chain(*drops.values())], filters)
         if frozen := listings[shard.source].frozen:  # with readings that have since gone
             built = frozen.other_readings[shard.key]
-            spec.other_readings = (
-                built if {*spec.other_readings} <= {*built} else spec.other_readings
-            )
+            if {*spec.other_readings} <= {*built}:
+                spec.other_readings = built
         if drops and filters:
             spec.filters, spec.screened = editors(filters), f"scan/{shard.key}"
             drops[spec.screened].append("verdicts")
@@ -77,12 +79,9 @@ def add_jobs(plan: Plan, config: Config, listings: dict[str, Listing]) -> None:
         if tokenize:
             offered = plan.token_shards.setdefault(shard.source, {split: [] for split in SPLITS})
             for split, share in zip(SPLITS, (1 - validation.share, validation.share), strict=True):
-                prefix = token_prefix(split, job.key)
-                offered[split].append(
-                    TokenShard(
-                        job.key, prefix, job.id, int(job.work * share), shard.files[0].with_loss
-                    )
-                )
+                prefix, has_mask = token_prefix(split, job.key), shard.files[0].with_loss
+                size = int(job.work * share)
+                offered[split].append(TokenShard(job.key, prefix, job.id, size, has_mask))
     curation.add_lists([*chain(*plan.judging.values())])
 
 
@@ -116,11 +115,12 @@ def _shard_job(
     model_mb = 0 if frozen else models.megabytes(spec.filters)
     is_slow = tokenize or spec.filters
     return Job(
-        rule="tokenize" if tokenize else "count_rows",
+        rule=(rule := judging_rule(tokenize)),
         key=spec.shard.key,
         entry=f"sources/{spec.shard.source}",
         title=f"{'Tokenize' if tokenize else 'Count the rows of'} {spec.shard.title}",
-        step=f"shardmill.stages.tokens.tokenize:{'tokenize' if tokenize else 'count_rows'}",
+        stage="Tokenize" if tokenize else "Read",
+        step=f"shardmill.stages.tokens.tokenize:{rule}",
         spec=spec,
         version=2,
         needs=needs,
@@ -158,6 +158,7 @@ def _add_downloads(
                 key=file.download.partition("/")[2],
                 entry=entry or f"sources/{source}",
                 title=f"Download {file.origin}",
+                stage="Download",
                 step="shardmill.fetch.download:download",
                 spec=DownloadSpec(source, file.remote, file.path),
                 hints=hints | {"address": redact(addresses[file.download])},

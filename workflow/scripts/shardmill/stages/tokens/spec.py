@@ -12,6 +12,11 @@ DECIDES_IDS += ["bos_ids", "eos_ids", "parse_special_tokens", "engine"]
 DECIDES_CHATS = [*DECIDES_IDS, *(f"{TOKENIZER}/{n}" for n in (CHAT_TEMPLATE, CONFIG, TOKEN_MAP))]
 
 
+def judging_rule(is_tokenized: bool) -> str:
+    """The rule whose job gives a shard's rows their verdicts."""
+    return "tokenize" if is_tokenized else "count_rows"
+
+
 def token_prefix(split: str, shard_key: str) -> str:
     return f"{TOKENS}/{split}/{shard_key}"
 

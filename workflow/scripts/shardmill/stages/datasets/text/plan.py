@@ -28,6 +28,7 @@ def add_text_jobs(plan: Plan, name: str, file_format: str, sources: list[str]) -
             needs=needs,
             kind=origin.kind,  # its worker has the filters' compiled code
             frozen=origin.frozen,
+            stage="Write text",
             work=origin.work,
             threads=2,
             mem_mb=1000,

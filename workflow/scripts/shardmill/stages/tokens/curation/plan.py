@@ -73,6 +73,7 @@ class Curation:
                 entry=ENTRY,
                 kind="",
                 title=f"Scan {shard.title}",
+                stage="Scan",
                 step=f"{__package__}.scan:scan",
                 spec=ScanSpec(shard, decontaminates, rows, own),
                 version=1,
@@ -106,6 +107,7 @@ class Curation:
                 "match:match_rows",
                 MatchSpec(number, count, float(dedup.near)),
                 needs={LIST_JOB: ["scans"]},
+                stage="Find copies",
                 work=work // count,
                 mem_mb=1000,
                 minutes=10 + work // count // BYTES_PER_MINUTE,
@@ -140,15 +142,11 @@ class Curation:
                 needs |= {f"scan/{shard.key}": [path_of(shard.key, "hits")], INDEX_JOB: [ITEMS]}
             if shard.source in self._compared:
                 needs |= {SETTLE_JOB: [path_of(shard.key, "members")], LIST_JOB: [FILES]}
-            title, spec = (
-                f"List the dropped rows of {shard.title}",
-                DroppedSpec(job.id, _origins([shard])),
-            )
             self._add(
                 f"list_dropped/{shard.key}",
-                title,
+                f"List the dropped rows of {shard.title}",
                 "dropped:list_dropped",
-                spec,
+                DroppedSpec(job.id, _origins([shard])),
                 needs=needs,
                 **_BESIDE_SOURCES,
             )

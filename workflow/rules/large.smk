@@ -1,0 +1,61 @@
+# What keeps Snakemake's time for each job flat, and its memory small, in a graph of 100,000 jobs.
+# As in private.smk, a name that is gone stops the build here.
+
+from snakemake import utils
+from snakemake.scheduling.job_scheduler import JobScheduler
+
+from shardmill.jobs.ready import ReadyJobs
+
+
+def priority_of(job):
+    return None if job.is_group() or not is_ours(job.rule) else job.priority
+
+
+# After each job, Snakemake weighs every ready one anew, which takes longer than a small shard does.
+def next_in_line(original, scheduler):
+    if private(workflow, "non_local_exec") or not starts_jobs():
+        return original(scheduler)
+    dag = private(workflow, "dag")
+    if not isinstance(ready := private(dag, "_ready_jobs"), ReadyJobs):
+        dag._ready_jobs = ReadyJobs(priority_of)
+        dag._ready_jobs.update(ready)
+    return dag._ready_jobs.next_in_line(max(private(scheduler, "resources")["_cores"], 1))
+
+
+# It also lists all the remaining jobs each time, which the greedy scheduler never looks at.
+def remaining_jobs(original, scheduler):
+    is_greedy = private(workflow, "scheduling_settings.scheduler") == "greedy"
+    return [] if is_greedy and private(workflow, "dag.ready_jobs") else original(scheduler)
+
+
+async def forget_finished(original, dag, job, **named):
+    result = await original(dag, job, **named)
+    if not job.is_group() and is_ours(job.rule):  # each is worked out again if it is asked for
+        job._params = job._non_derived_params = job._resources = job._scheduler_resources = None
+    return result
+
+
+async def oldest_output(original, job):
+    """Snakemake would hold a task for every output of the whole graph at once."""
+    if not is_ours(job.rule) or job.benchmark:
+        return await original(job)
+    times = [await file.mtime() for file in job.output if await file.exists()]
+    return min((time.local_or_storage() for time in times), default=None)
+
+
+def format_with_own_names(original, job, text, **named):
+    """Snakemake would pass every global name of the workflow as an argument, three times a job."""
+    if not is_ours(job.rule) or named:
+        return original(job, text, **named)
+    names = ("input", "output", "params", "threads", "log")
+    try:
+        return utils.format(text, **{name: getattr(job, name) for name in names})
+    except NameError:
+        return original(job, text)
+
+
+override(JobScheduler, "open_jobs", next_in_line)
+override(JobScheduler, "remaining_jobs", remaining_jobs)
+override(DAG, "finish", forget_finished)
+override(SnakemakeJob, "output_mintime", oldest_output)
+override(SnakemakeJob, "format_wildcards", format_with_own_names)
