@@ -41,7 +41,7 @@ format: $(VENV)/test.done
 	$(BIN)/snakefmt Snakefile workflow
 
 schema: $(VENV)/runtime.done
-	$(BIN)/python -m shardmill.config.model > workflow/schemas/config.schema.json
+	SHARDMILL_SCHEMA=1 $(BIN)/python -m shardmill.config.model > workflow/schemas/config.schema.json
 
 $(VENV)/runtime.done: envs/requirements.txt pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Shardmill needs Python 3.11+")'

@@ -1,10 +1,11 @@
 import re
+import sys
 
 import pytest
 
-from project import ROOT
+from project import ROOT, run
 from shardmill.config.load import check_config, read_config_files
-from shardmill.config.model import Config, schema_text
+from shardmill.config.model import Config
 from shardmill.errors import ShardmillError
 
 GOOD = {"tokenizer": {"name": "gpt2"}, "sources": {"web": {"files": "*.jsonl"}}}
@@ -38,7 +39,8 @@ def test_a_key_given_twice_is_refused(tmp_path):
 
 
 def test_the_schema_file_is_current():
-    assert (ROOT / "workflow/schemas/config.schema.json").read_text() == schema_text() + "\n"
+    command = ["env", "SHARDMILL_SCHEMA=1", sys.executable, "-m", "shardmill.config.model"]
+    assert (ROOT / "workflow/schemas/config.schema.json").read_text() == run(command, ROOT)
 
 
 def test_every_key_is_documented():

@@ -54,7 +54,8 @@ def test_the_order_does_not_depend_on_parts_memory_or_jobs(mixing, monkeypatch):
     rows, documents = mixing.mix_rows(), mixing.mix_documents()
     assert len(mixing.parts("mixes", "train", ".parquet")) == 5
 
-    monkeypatch.setattr("shardmill.stages.mixes.plan.SCATTER_BYTES", 50_000)
+    for name in ("SCATTER_BYTES", "ENCODING_BYTES"):
+        monkeypatch.setattr(f"shardmill.stages.mixes.plan.{name}", 50_000)
     monkeypatch.setattr("shardmill.stages.mixes.runs.WINDOW_BYTES", 1000)
     monkeypatch.setattr("shardmill.stages.mixes.scatter.MOST_RUNS", 2)
     monkeypatch.setattr("shardmill.stages.mixes.picks.CHUNK_ROWS", 7)

@@ -22,7 +22,6 @@ from shardmill.stages.foreign import require_no_foreign_data
 from shardmill.stages.planner import make_plan
 from shardmill.stages.tokens.frozen import require_no_work
 from shardmill.stages.tokens.sources import advice_on, list_sources
-from shardmill.tokenizer.frozen import FREEZE_JOB
 
 
 class Request(NamedTuple):
@@ -87,8 +86,8 @@ class Build:
             fit_to_cluster(plan, request.cores, request.sized)
         else:
             plan.share_cores(request.cores)
-            if FREEZE_JOB in plan.jobs and not request.limits_memory:
-                plan.foresee_workers(plan.jobs[FREEZE_JOB], min(request.cores, os.cpu_count() or 1))
+            if not request.limits_memory:
+                plan.foresee_workers(min(request.cores, os.cpu_count() or 1))
         settings = BuildSettings(skip, origin, digest(config.model_dump()), request.on_cluster)
         write_draft(str(draft), plan.jobs.values(), settings, renewed, retired)
         if manifest.reason or not os.path.exists(PENDING):

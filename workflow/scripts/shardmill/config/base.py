@@ -1,11 +1,14 @@
 """Types that every section of the config uses."""
 
+import os
 import re
 from decimal import Decimal
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+# Reading the fields' docstrings takes 35 ms, which only the schema has use for.
+FOR_SCHEMA = "SHARDMILL_SCHEMA" in os.environ
 _COUNT = re.compile(r"(\d[\d_]*(?:\.\d+)?(?:E\+?\d\d?)?) ?([KMBT]?)")
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -13,7 +16,7 @@ _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 class Section(BaseModel):
     """Unknown keys are errors, and the docstring below a field describes it in the schema."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=FOR_SCHEMA, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""The whole config. `python -m shardmill.config.model` prints its JSON schema."""
+"""The whole config. `make schema` runs this module, which prints the JSON schema."""
 
 import json
 from collections.abc import Iterable
@@ -108,10 +108,6 @@ class Config(Section):
         return [name for name in sorted(self.sources) if self.sources[name].tokenize]
 
 
-def schema_text() -> str:
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return json.dumps(schema | Config.model_json_schema(), indent=2)
-
-
 if __name__ == "__main__":
-    print(schema_text())
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    print(json.dumps(schema | Config.model_json_schema(), indent=2))

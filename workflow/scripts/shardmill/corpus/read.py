@@ -98,8 +98,8 @@ class FileReader:
             size, hashing = os.fstat(file.fileno()).st_size, HashingReader(file)
             in_place = (source.archive or source.format) in RANDOM_ACCESS
             # A thread that reads ahead would still be reading when a slice ends.
-            in_thread = self._threads > 1 and source.stop is None and size > BATCH_BYTES
-            stream = file if in_place else open_stream(hashing, source.compression, in_thread)
+            threads = self._threads if source.stop is None and size > BATCH_BYTES else 1
+            stream = file if in_place else open_stream(hashing, source.compression, threads)
             taken = 0
             for rows in read_as(stream, source) if size else no_rows(source):
                 self.done = rows.done or file.tell() / size

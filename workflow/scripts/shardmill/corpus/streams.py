@@ -64,10 +64,10 @@ class BlockReader(io.RawIOBase):
         return self._position
 
 
-def open_stream(raw: io.RawIOBase, compression: str, in_thread: bool = False) -> io.BufferedReader:
+def open_stream(raw: io.RawIOBase, compression: str, threads: int = 1) -> io.BufferedReader:
     if compression:
         blocks = _unpacked(iter(partial(raw.read, _STEP_BYTES), b""), compression, BATCH_BYTES)
-        raw = BlockReader(ahead(blocks) if in_thread else blocks)
+        raw = BlockReader(ahead(blocks, threads))
     return io.BufferedReader(raw, 1 << 16)
 
 

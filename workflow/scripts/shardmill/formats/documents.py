@@ -67,3 +67,9 @@ def edges_of(sizes: NDArray[Any]) -> NDArray[np.int64]:
     edges = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=edges[1:])
     return edges
+
+
+def batches_of(starts: NDArray[np.int64], size: int) -> Iterator[slice]:
+    """Of the things that start within each stretch of this size."""
+    firsts = np.flatnonzero(np.diff(starts // size, prepend=-1)).tolist()
+    return map(slice, firsts, [*firsts[1:], len(starts)])

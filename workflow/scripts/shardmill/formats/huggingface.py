@@ -6,35 +6,34 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
+from shardmill.formats.arrow_arrays import from_buffers, numbers
 from shardmill.formats.dataset_files import Columns, DataFile, Folder, Listing
 from shardmill.formats.documents import Documents, edges_of
 
 INDEX = "state.json"
+_LISTS = pa.list_(pa.int32())
 
 
 def write_blocks(folder: Folder, part: int, batches: Iterable[Columns]) -> list[DataFile]:
-    import pyarrow as pa
-
-    first, kind = next(batches := iter(batches)), pa.list_(pa.int32())
-    schema, written = pa.schema(dict.fromkeys(first, kind)), DataFile(f"data-{part}.arrow", 0)
+    first = next(batches := iter(batches))
+    schema, written = pa.schema(dict.fromkeys(first, _LISTS)), DataFile(f"data-{part}.arrow", 0)
     counts: Counter[str] = Counter()
     with folder.create(written.name) as file, pa.ipc.new_stream(file, schema) as writer:
         for columns in chain([first], batches):
-            arrays = []
-            for values, lengths in columns.values():
-                # From buffers, because `pa.array` imports pandas.
-                ids = pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
-                offsets = pa.py_buffer(edges_of(lengths).astype(np.int32))
-                arrays += [
-                    pa.Array.from_buffers(kind, len(lengths), [None, offsets], children=[ids])
-                ]
+            arrays = [_lists(column) for column in columns.values()]
             writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=schema))
             written.tokens += len(columns["input_ids"].ids)
             if labels := columns.get("labels"):
                 counts.update(rows=len(labels.lengths), loss=int(np.count_nonzero(labels.ids >= 0)))
     written.details = dict(counts)
     return [written]
+
+
+def _lists(column: Documents) -> pa.Array:
+    offsets = edges_of(column.lengths).astype(np.int32)
+    return from_buffers(_LISTS, len(column.lengths), offsets, children=[numbers(column.ids)])
 
 
 def index(listing: Listing) -> dict[str, str]:
@@ -52,12 +51,10 @@ def index(listing: Listing) -> dict[str, str]:
 
 
 def read_columns(path: str) -> Iterator[Columns]:
-    import pyarrow as pa
-
     with pa.OSFile(path) as file:
         for batch in pa.ipc.open_stream(file):
             batch.validate(full=True)
-            if set(batch.schema.types) != {pa.list_(pa.int32())}:
+            if set(batch.schema.types) != {_LISTS}:
                 raise ValueError("its columns are not lists of int32")
             yield {
                 name: Documents(

@@ -1,7 +1,4 @@
-"""Parquet with the columns text, source, subset and num_tokens.
-
-Arrays are made from buffers: `pyarrow.array` would import pandas, which takes longer than a part.
-"""
+"""Parquet with the columns text, source, subset and num_tokens."""
 
 from typing import Any, BinaryIO
 
@@ -9,6 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+
+from shardmill.formats.arrow_arrays import from_buffers, numbers
+from shardmill.formats.documents import edges_of
 
 LIBRARY_VERSION: str = pa.__version__
 SCHEMA = pa.schema(
@@ -49,11 +49,8 @@ class Writer:
 
 
 def _strings(data: bytes, sizes: Any) -> pa.Array:
-    offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), len(sizes), buffers)
+    return from_buffers(pa.large_string(), len(sizes), edges_of(sizes), data)
 
 
 def _integers(values: NDArray[Any]) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(values, np.int64))
-    return pa.Array.from_buffers(pa.int64(), len(values), [None, buffer])
+    return numbers(np.ascontiguousarray(values, np.int64))

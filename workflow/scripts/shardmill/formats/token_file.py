@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError, some
-from shardmill.formats.documents import Documents
+from shardmill.formats.documents import Documents, batches_of, edges_of
 from shardmill.formats.token_shard import read_index
 
 _INDEX_ROWS = 1 << 18  # handled at a time
@@ -68,8 +68,7 @@ class TokenFile:
         for row in range(start, stop, _INDEX_ROWS):
             block = self._checked_lengths(row, min(row + _INDEX_ROWS, stop))
             costs = block + _ROW_TOKENS
-            numbers = (np.cumsum(costs) - costs) // batch_tokens
-            for lengths in np.split(block, np.flatnonzero(np.diff(numbers)) + 1):
+            for lengths in map(block.__getitem__, batches_of(edges_of(costs)[:-1], batch_tokens)):
                 end = position + int(lengths.sum()) * self._width
                 content = b"".join(map(_read, self._byte_spans(position, end)))
                 yield Documents(np.frombuffer(content, self.index.dtype), lengths)

@@ -20,12 +20,7 @@ def render(manifest: dict[str, Any], built: Built) -> str:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"short": short, "count": "{:,}".format, "percent": "{:.2%}".format}
-    sections: dict[str, Any] = {
-        "mixes": {},
-        "datasets": {},
-        "exports": {},
-        "dedup": {},
-        "decontaminate": {},
-    } | manifest
+    optional = ("mixes", "datasets", "exports", "dedup", "decontaminate")
+    sections: dict[str, Any] = {name: {} for name in optional} | manifest
     sections |= {"profiles": source_profiles(built), "funnels": funnels(built, manifest)}
     return printable(environment.get_template("report.html").render(sections))

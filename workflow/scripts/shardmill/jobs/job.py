@@ -46,6 +46,7 @@ class Job(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     kind: str = ""  # the jobs that take turns in the same workers; by default, those of its entry
     work: int = 0  # about how many bytes it processes; cores are shared out by this
+    warms_workers: bool = False  # it starts the workers of the jobs that wait for it
     threads: int = 1  # the most it can use
     mem_mb: int = 500
     mem_per_row: int = 0  # further bytes for each row that the jobs in `needs` read

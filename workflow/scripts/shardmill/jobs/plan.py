@@ -46,8 +46,11 @@ class Plan:
         for job in self.jobs.values():
             job.priority = ranks[job.kind, job.rule] + job.work / most
 
-    def foresee_workers(self, first: Job, cores: int) -> None:
-        """Tell a job about the like ones that start when it ends, unless others come first."""
+    def foresee_workers(self, cores: int) -> None:
+        """Tell the first job that warms workers about the like ones that start when it ends."""
+        first = next((job for job in self.jobs.values() if job.warms_workers and job.reason), None)
+        if not first:
+            return
         pending = (job for job in self.jobs.values() if job.reason and job is not first)
         for job in nlargest(cores, pending, attrgetter("priority")):
             if (cores := cores - job.threads) < 0 or job.kind != first.kind or not job.work:

@@ -15,6 +15,7 @@ from shardmill.jobs.planfile import BuildSettings
 from shardmill.jobs.receipt import Receipt, load_receipt
 from shardmill.printable import printable
 
+_PIECE_BYTES = 128 << 10  # hashed and written while it is in the core's cache
 PROGRESS_SECONDS = 15
 PROGRESS_LINE = re.compile(r"(.*): (\d+)%")  # a job's title, and how far it has come
 
@@ -34,8 +35,12 @@ class HashedFile(io.BufferedWriter):
         self.sha256 = hashlib.sha256()
 
     def write(self, data: Any, /) -> int:
-        self.sha256.update(data)
-        return super().write(data)
+        whole = memoryview(data)
+        whole = whole.cast("B") if whole.nbytes else memoryview(b"")
+        for start in range(0, len(whole), _PIECE_BYTES):
+            self.sha256.update(piece := whole[start : start + _PIECE_BYTES])
+            super().write(piece)
+        return len(whole)
 
 
 class Run:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardmill.errors import ShardmillError
-from shardmill.formats.documents import NO_LABEL, Documents
+from shardmill.formats.documents import NO_LABEL, Documents, batches_of
 from shardmill.formats.token_shard import MASK, read_index
 from shardmill.jobs.receipt import load_receipt
 from shardmill.stages.datasets.spec import Counts, Dataset, Input, TokenRange, stored_split
@@ -60,21 +60,13 @@ def _loss_in(prefix: str, starts: Integers, lengths: Integers) -> NDArray[np.boo
     return found
 
 
-def batches_of(starts: Integers, tokens: int) -> Iterator[slice]:
-    """Of the pieces that start within each so many tokens of a .bin."""
-    firsts = np.flatnonzero(np.diff(starts // tokens, prepend=-1)).tolist()
-    return map(slice, firsts, [*firsts[1:], len(starts)])
-
-
 def count_kept(shard: Input, dataset: Dataset) -> Counts:
     documents, tokens = np.zeros(len(REASONS), np.int64), np.zeros(2, np.int64)
     for block in documents_of(shard.prefix, dataset):
         documents += np.bincount(block.reasons, minlength=len(REASONS))
         tokens += block.kept.sum(), block.lengths.sum()
-    recorded, (kept, stored) = (
-        load_receipt(shard.job).stats[stored_split(shard.split)],
-        tokens.tolist(),
-    )
+    recorded = load_receipt(shard.job).stats[stored_split(shard.split)]
+    kept, stored = tokens.tolist()
     if (recorded["documents"], recorded["tokens"]) != (documents.sum(), stored):
         raise _damaged(shard.prefix)
     if shard.has_mask and os.path.getsize(shard.prefix + MASK) != stored:

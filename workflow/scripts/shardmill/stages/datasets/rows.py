@@ -6,15 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardmill.formats.documents import Documents
-from shardmill.stages.datasets.kept import (
-    Integers,
-    batches_of,
-    documents_of,
-    labels_of,
-    read_ids,
-    read_loss,
-)
+from shardmill.formats.documents import Documents, batches_of
+from shardmill.stages.datasets.kept import Integers, documents_of, labels_of, read_ids, read_loss
 from shardmill.stages.datasets.spec import Dataset
 
 # A window is packed by itself, so its last row is the one in so many that may stay half empty.

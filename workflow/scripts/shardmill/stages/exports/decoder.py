@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardmill.formats.documents import Documents
+from shardmill.formats import arrow_arrays
+from shardmill.formats.documents import Documents, edges_of
 
 # transformers 4 took the spaces out of these, one after the other. None holds a character that JSON
 # escapes, so the escaped text gives the same result.
@@ -48,24 +49,17 @@ class Table(msgspec.Struct):
         return cls(offsets.tobytes(), b"".join(entries))
 
     def join_rows(self, rows: Documents) -> list[bytes]:
-        """Each row's entries, end to end."""
+        """Each row's entries, end to end. Every id must be known."""
         count = len(self.offsets) // 8 - 1
-        bounds = np.append(0, np.cumsum(rows.lengths))
+        bounds = edges_of(rows.lengths)
         positions = rows.ids.astype(np.int32)
         positions[bounds[:-1][rows.lengths > 0]] += count // 2
-        taken = pc.take(
-            _array(pa.large_binary(), count, self.offsets, self.content),
-            _array(pa.int32(), len(positions), positions),
-        )
+        table = arrow_arrays.from_buffers(pa.large_binary(), count, self.offsets, self.content)
+        taken = pc.take(table, arrow_arrays.numbers(positions), boundscheck=False)
         _, offsets, content = taken.buffers()
         edges = np.frombuffer(offsets, np.int64, len(positions) + 1)[bounds].tolist()
         view = memoryview(content)
         return [view[start:stop].tobytes() for start, stop in pairwise(edges)]
-
-
-def _array(kind: Any, length: int, *buffers: Any) -> Any:
-    # pa.array would import pandas.
-    return pa.Array.from_buffers(kind, length, [None, *map(pa.py_buffer, buffers)])
 
 
 class Tables(msgspec.Struct):

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import msgspec
@@ -25,6 +27,7 @@ _TOKEN_BY_TOKEN = re.compile(
 
 
 def freeze_decoder(spec: DecoderSpec, run: Run) -> dict[str, Any]:
+    run.warm_up_others(partial(import_module, f"{__package__}.export"), run.job.waiting)
     revision = pinned_revision(run.job.id, spec.name, spec.revision)
     files, commit = get_published(spec, revision)
     content, definition, tokenizer = load_whole(spec.name, files[MAIN])

@@ -100,6 +100,7 @@ def _decoder_job(plan: Plan, export: str, entry: ExportConfig) -> Job:
         reads=reads,
         prefixes=[spec.name] if reads else [],
         rerun_on=f"{spec.name} {version('tokenizers')}",  # the tables were proven against it
+        warms_workers=True,
         mem_mb=1000,
     )
 

@@ -1,7 +1,7 @@
 """Read the rows that a mix takes from one shard, with their tokens and, if wanted, their text."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,7 +15,7 @@ from shardmill.formats.jsonl import line_of
 from shardmill.formats.token_shard import MASK, read_index
 from shardmill.overlap import ahead
 from shardmill.stages.mixes.picks import Picks
-from shardmill.stages.mixes.runs import ENTRY, WINDOW_BYTES, Records
+from shardmill.stages.mixes.runs import ENTRY, WINDOW_BYTES, Records, cut_up
 from shardmill.stages.mixes.spec import Member, ScatterSpec
 from shardmill.stages.tokens.rereading import TextRow, rows_again
 from shardmill.tokenizer.encoder import Encoder
@@ -35,8 +35,7 @@ def extract(
     if with_text or not member.tokenized:
         again = rows_again(member.job, threads, spec.with_fields, with_source=True)
         blocks = ((block, rows) for block, _, rows in again)
-    chosen = _choose(blocks, picks)
-    chosen = ahead(chosen) if threads > 1 else chosen
+    chosen = ahead(_choose(blocks, picks), threads)
     if member.tokenized:
         found = _stored(member, chosen, spec.with_loss)
     else:
@@ -86,9 +85,7 @@ def _encoded(
 
 
 def _each_as_bytes(documents: Documents) -> list[bytes]:
-    whole = documents.ids.tobytes()
-    edges = [0, *(np.cumsum(documents.lengths) * documents.ids.itemsize).tolist()]
-    return [whole[a:b] for a, b in zip(edges, edges[1:], strict=False)]
+    return cut_up(documents.ids.tobytes(), documents.lengths * documents.ids.itemsize)
 
 
 def _stored(member: Member, chosen: Iterator[Chosen], with_loss: bool) -> Iterator[Extract]:
@@ -97,9 +94,7 @@ def _stored(member: Member, chosen: Iterator[Chosen], with_loss: bool) -> Iterat
     indexes = [read_index(f"{prefix}.idx") for prefix in prefixes]
     passed = [0] * len(SPLITS)
     with ExitStack() as stack:
-        read_verdicts: Callable[[int], bytes] = stack.enter_context(
-            open(member.verdicts, "rb")
-        ).read
+        verdict_file = stack.enter_context(open(member.verdicts, "rb"))
         files = [stack.enter_context(open(f"{prefix}.bin", "rb")).fileno() for prefix in prefixes]
         masks = {
             file: stack.enter_context(open(prefix + MASK, "rb")).fileno()
@@ -108,7 +103,7 @@ def _stored(member: Member, chosen: Iterator[Chosen], with_loss: bool) -> Iterat
         }
         width = np.dtype(indexes[0].dtype).itemsize
         for rows, some, texts in chosen:
-            verdicts = np.frombuffer(read_verdicts(len(rows)), np.uint8)
+            verdicts = np.frombuffer(verdict_file.read(len(rows)), np.uint8)
             places = np.zeros((len(verdicts), 3), np.int64)  # os.pread's arguments for each row
             for verdict, index in enumerate(indexes):
                 own = verdicts == verdict
@@ -122,9 +117,8 @@ def _stored(member: Member, chosen: Iterator[Chosen], with_loss: bool) -> Iterat
                 bodies = list(map(os.pread, *places[a:b].T.tolist()))
                 if sum(map(len, bodies)) != places[a:b, 1].sum():
                     raise ShardmillError(f"the tokens of {member.job} are cut short. Run again.")
-                for at, (file, size, offset) in enumerate(
-                    places[a:b].tolist() if with_loss else ()
-                ):
+                masked = places[a:b].tolist() if with_loss else ()
+                for at, (file, size, offset) in enumerate(masked):
                     count = size // width
                     mask = os.pread(masks[file], count, offset // width) if masks else b"\1" * count
                     bodies[at] += mask

@@ -54,7 +54,7 @@ def gather(spec: GatherSpec, run: Run) -> dict[str, Any]:
             zstd_module().open(run.create(lines_path(name)), "wb", level=1)
         )
         done = 0
-        for entries, bodies in ahead(windows) if run.threads > 1 else windows:
+        for entries, bodies in ahead(windows, run.threads):
             if not np.array_equal(entries["position"], positions[done : done + len(entries)]):
                 break
             if parquet or lines:

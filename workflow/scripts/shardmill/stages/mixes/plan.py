@@ -28,10 +28,11 @@ from shardmill.stages.tokens.plan import (
     TEXT_BYTES_PER_THREAD,
 )
 from shardmill.stages.tokens.rereading import add_reading_needs
-from shardmill.stages.tokens.spec import DECIDES_IDS
+from shardmill.stages.tokens.spec import DECIDES_IDS, TOKENIZING
 from shardmill.tokenizer.frozen import FREEZE_JOB
 
-SCATTER_BYTES = 192 << 20  # of text per job; small shards share one, and its warm tokenizer
+SCATTER_BYTES = 192 << 20  # of text per job; small shards share one
+ENCODING_BYTES = 32 << 20  # the same where it tokenizes, which is slower and less even
 MOST_SCATTERS = 512  # every gather job reads from each, so this keeps the shuffle linear
 SMALL_PART_BYTES, MANY_PARTS, LARGE_PART_BYTES = 128 << 20, 64, 2 << 30
 SELECT_BYTES_PER_ROW = 24
@@ -47,10 +48,15 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
     mix, sizes = config.mixes[name], [plan.jobs[member.job].work for member in members]
     with_text, with_fields = bool(mix.parquet), name in config.written_as_text()
     reads, with_loss = with_text or with_fields, name in config.with_loss()
+    # A mix that tokenizes takes over the sources' workers, which have the engine loaded.
+    any_encodes = not all(member.tokenized for member in members)
+    kind, job_bytes = (TOKENIZING, ENCODING_BYTES) if any_encodes else ("", SCATTER_BYTES)
 
     def add(rule: str, key: str, title: str, step: str, spec: Any, **fields: Any) -> str:
         fields |= {"entry": f"mixes/{name}", "step": f"shardmill.stages.mixes.{step}"}
-        return plan.add(Job(rule=rule, key=key, title=title, spec=spec, **fields))
+        return plan.add(
+            Job(rule=rule, key=key, title=title, spec=spec, kind=kind, mem_mb=1000, **fields)
+        )
 
     has_test = any(cut.test for cut in mix.slices.values())
     select = add(
@@ -66,7 +72,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
         minutes=10 + sum(sizes) // (20 * COPY_BYTES_PER_MINUTE),
     )
     scatters = []
-    for number, (start, stop) in enumerate(_even_groups(sizes)):
+    for number, (start, stop) in enumerate(_even_groups(sizes, job_bytes)):
         group, work = members[start:stop], sum(sizes[start:stop])
         encodes = not all(member.tokenized for member in group)
         scatter = add(
@@ -84,7 +90,6 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             stage="Shuffle",
             work=work,
             threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + reads,
-            mem_mb=1000,
             minutes=10 + work // (TEXT_BYTES_PER_MINUTE if encodes else COPY_BYTES_PER_MINUTE),
         )
         scatters.append(scatter)
@@ -117,7 +122,6 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
                 stage="Write mixes",
                 work=size // parts,
                 threads=2,
-                mem_mb=1000,
                 minutes=10 + size // parts // COPY_BYTES_PER_MINUTE,
             )
             shard_key = f"{name}/part-{part:05d}"
@@ -143,10 +147,10 @@ def _needs_of(
     return needs | {FREEZE_JOB: tokenizer}
 
 
-def _even_groups(sizes: list[int]) -> Iterator[tuple[int, int]]:
+def _even_groups(sizes: list[int], job_bytes: int) -> Iterator[tuple[int, int]]:
     """Consecutive ranges of about equal size."""
     total = sum(sizes) + 1
-    count = min(math.ceil(total / SCATTER_BYTES), MOST_SCATTERS)
+    count = min(math.ceil(total / job_bytes), MOST_SCATTERS)
     start = before = group = 0
     for index, size in enumerate(sizes):
         here = (before + size // 2) * count // total

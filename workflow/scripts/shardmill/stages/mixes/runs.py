@@ -7,10 +7,13 @@ each. A pair of files may hold several runs, one after another.
 import os
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from shardmill.formats.documents import batches_of, edges_of
 
 ENTRY = np.dtype(
     [
@@ -25,6 +28,7 @@ ENTRY = np.dtype(
     ]
 )
 WINDOW_BYTES = 32 << 20
+_WRITE_BYTES = 1 << 20
 RECORD_OVERHEAD = 250  # bytes of memory for a record's entry and Python objects
 
 
@@ -40,6 +44,17 @@ class Records(NamedTuple):
 def join(batches: list[Records]) -> Records:
     entries = np.concatenate([np.empty(0, ENTRY), *(batch.entries for batch in batches)])
     return Records(entries, [body for batch in batches for body in batch.bodies])
+
+
+def cut_up(whole: Any, sizes: NDArray[Any]) -> list[bytes]:
+    """Bytes, or a view of them."""
+    return [whole[start:stop] for start, stop in pairwise(edges_of(sizes).tolist())]
+
+
+def write_all(file: BinaryIO, pieces: list[bytes], sizes: NDArray[Any]) -> None:
+    """A few at a time, since the memory for joining them all would have to be mapped anew."""
+    for some in batches_of(edges_of(sizes)[:-1], _WRITE_BYTES):
+        file.write(b"".join(pieces[some]))
 
 
 def weight(entries: NDArray[Any]) -> int:
@@ -61,7 +76,7 @@ class RunWriter:
         entries, sizes = records.entries.copy(), _sizes(records.entries)
         entries["offset"] = self._offset + np.cumsum(sizes) - sizes
         self._index.write(entries.data)
-        self._data.write(b"".join(records.bodies))
+        write_all(self._data, records.bodies, sizes)
         self._offset += int(sizes.sum())
         self._count += len(entries)
 
@@ -92,9 +107,9 @@ class _Cursor:
         entries, self._next = entries[:count], self._next + count
         if not count:
             return Records(entries, [])
-        edges = [0, *np.cumsum(_sizes(entries)).tolist()]
-        block = _read(self._data, edges[-1], int(entries["offset"][0]))
-        return Records(entries, [block[a:b] for a, b in zip(edges, edges[1:], strict=False)])
+        sizes = _sizes(entries)
+        block = _read(self._data, int(sizes.sum()), int(entries["offset"][0]))
+        return Records(entries, cut_up(memoryview(block), sizes))
 
 
 def _read(file: int, size: int, offset: int) -> bytes:
@@ -119,7 +134,7 @@ def merge(
         cursors = []
         for data, index, edges in files:
             opened += [os.open(data, os.O_RDONLY), os.open(index, os.O_RDONLY)]
-            runs = zip(edges, edges[1:], strict=False)
+            runs = pairwise(edges)
             cursors += [_Cursor(opened[-2], opened[-1], a, b, positions.start) for a, b in runs]
         for start in positions[::step]:
             stop = min(start + step, positions.stop)

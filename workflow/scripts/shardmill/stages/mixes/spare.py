@@ -9,8 +9,8 @@ from shardmill.stages.mixes.spec import lines_path, token_prefix
 
 
 def spare_files(built: Built, frozen: set[str]) -> Iterator[tuple[str, Receipt, str]]:
-    finals = (own for own in built.receipts.values() if own.entry.startswith("datasets/"))
-    used = {name for dataset in finals for name in dataset.spec.get("sources", ())}
+    datasets = built.of_rule("index_dataset") + built.of_rule("close_text")
+    used = {name for dataset in datasets for name in dataset.spec["sources"]}
     for mix in (own.key for own in built.of_rule("close_mix")):
         if mix in used and _can_be_made_again(built, mix, frozen):
             for part in built.of_rule("gather", mix):

@@ -50,5 +50,6 @@ def freeze_job(config: Config, listings: dict[str, Listing]) -> Job:
         rerun_on=f"{spec.name} {versions}",  # agreement holds for the versions that were compared
         hints={"sample": dict(sample[:SAMPLED_SOURCES]), "versions": versions},
         kind="" if spec.trust_remote_code else TOKENIZING,  # the engine stays loaded
+        warms_workers=True,
         mem_mb=1500,
     )

@@ -65,9 +65,8 @@ def tokenize(spec: ShardSpec, run: Run) -> dict[str, Any]:
         TokenShardWriter(run.create(f"{p}.bin"), run.stage(f"{p}.idx"), encoder.frozen.dtype)
         for p in prefixes
     ]
-    rows = _recorded_rows(spec, run, stats)
-    batches = ahead(encoded(ahead(rows))) if run.threads > 1 else encoded(rows)
-    for verdicts, documents, loss in batches:
+    rows = ahead(_recorded_rows(spec, run, stats), run.threads)
+    for verdicts, documents, loss in ahead(encoded(rows), run.threads):
         for split, writer in enumerate(writers):
             writer.add(documents.select(verdicts == split))
             if loss:

@@ -22,14 +22,11 @@ from shardmill.stages.tokens.rereading import TextRow, rows_again
 
 
 def write_text(spec: TextSpec, run: Run) -> dict[str, Any]:
-    module, origin, folder = (
-        format_module(spec.format),
-        load_receipt(spec.job),
-        folder_of(spec.name),
-    )
+    module, folder = format_module(spec.format), folder_of(spec.name)
+    origin = load_receipt(spec.job)
     batches = _of_part(origin) if "split" in origin.spec else _of_shard(origin, run)
     writers, documents = dict[str, Any](), Counter[str]()
-    for split, rows in ahead(batches) if run.threads > 1 else batches:
+    for split, rows in ahead(batches, run.threads):
         path = f"{folder}/{split}/{spec.key}{module.EXTENSION}"
         if split not in writers:
             writers[split] = path, module.Writer(run.create(path), run.temporary(folder))

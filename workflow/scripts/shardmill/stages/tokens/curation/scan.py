@@ -16,6 +16,7 @@ from shardmill.curate.benchmarks import Finder, Index, index_of
 from shardmill.curate.sketches import BANDS, SKETCH_WORDS, UNIT_WORDS, sketch
 from shardmill.curate.words import Words, words_of
 from shardmill.errors import ShardmillError
+from shardmill.formats.documents import edges_of
 from shardmill.jobs.receipt import load_receipt
 from shardmill.jobs.run import Run
 from shardmill.overlap import ahead
@@ -106,7 +107,7 @@ def scan(spec: ScanSpec, run: Run) -> dict[str, Any]:
     steps = read_shard(
         ShardSpec(spec.shard, Validation(), filters=spec.filters), 1, run.settings.skip_bad_rows
     )
-    for step in ahead(steps) if run.threads > 1 else steps:
+    for step in ahead(steps, run.threads):
         run.skipped_bad_rows |= bool(step.bad_rows)
         if not (batch := step.batch):
             continue
@@ -172,7 +173,7 @@ class _Keys:
             tops = (entries["key"] >> np.uint64(64 - FANOUT_BITS)).astype(np.uint16)
             counts = np.bincount(tops, minlength=1 << FANOUT_BITS)
             self._runs[-1].append(self._keys.tell())
-            self._keys.write(np.append(0, np.cumsum(counts)).astype("<u4").data)
+            self._keys.write(edges_of(counts).astype("<u4").data)
             self._keys.write(entries.take(np.argsort(tops, kind="stable")).data)
             held.clear()
         self._rows = 0
