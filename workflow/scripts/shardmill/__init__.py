@@ -1,3 +1,3 @@
 """Shardmill turns raw text shards into what LLM trainers read."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -147,9 +147,8 @@ def _unwanted(config: Config, named: list[str]) -> tuple[list[Claims], set[str]]
                 "curation": config.drops_rows(),
                 "models": remote_models(config),
             }
-            is_asked_for = bool(uses.get(name, True)) or any(
-                s.frozen for s in config.sources.values()
-            )
+            any_frozen = any(source.frozen for source in config.sources.values())
+            is_asked_for = bool(uses.get(name, True)) or any_frozen
         else:
             is_asked_for = name in getattr(config, section)
         if not is_asked_for:

@@ -155,9 +155,8 @@ class SourceConfig(Section):
             raise ValueError(f"give `{ways[0]}` or `{ways[1]}`, not both")
         if not (self.messages or self.prompt or self.transform or (self.tools and self.system)):
             raise ValueError("`tools` and `system` go with `messages` or a `transform`")
-        if (self.messages or self.prompt) and any(
-            own.as_filter()[0] == "c4" for own in self.filters
-        ):
+        has_c4 = any(own.as_filter()[0] == "c4" for own in self.filters)
+        if has_c4 and (self.messages or self.prompt):
             raise ValueError("the filter `c4` removes lines, which would break a chat or a prompt")
         if self.per_line and isinstance(self.separator, str):
             raise ValueError("give `per_line` or `separator`, not both")

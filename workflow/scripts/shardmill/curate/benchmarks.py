@@ -115,10 +115,8 @@ def _find(
             text += 1
         if at + GRAM_WORDS > edges[text + 1]:
             continue
-        now, top = (
-            clock + at + 2 * _GAP_WORDS * text,
-            np.int64(grams[at] >> np.uint64(64 - _START_BITS)),
-        )
+        now = clock + at + 2 * _GAP_WORDS * text
+        top = np.int64(grams[at] >> np.uint64(64 - _START_BITS))
         for entry in range(starts[top], starts[top + 1]):
             if keys[entry] != grams[at]:
                 continue

@@ -37,9 +37,8 @@ def sketch(words: Words, positions: NDArray[np.int64], wanted: Any, rows: int) -
     texts = np.flatnonzero(wanted & words.is_wordy & (np.diff(words.edges) > 4))
     starts, stops = words.edges[texts], words.edges[texts + 1] - 4
     factors = np.arange(1, BANDS * rows + 1, dtype=np.uint64) * _ODD
-    factors = ((factors ^ factors >> np.uint64(31)) * _ODD >> np.uint64(32) | np.uint64(1)).astype(
-        "u4"
-    )
+    factors = (factors ^ factors >> np.uint64(31)) * _ODD
+    factors = (factors >> np.uint64(32) | np.uint64(1)).astype("u4")
     bands, places = np.empty((len(texts), BANDS), np.uint64), np.zeros(len(texts) + 1, np.int64)
     stored = np.zeros(len(texts) * SKETCH_WORDS, np.uint32)
     _sketch(words.grams, starts, stops, positions[texts], factors, bands, places, stored)

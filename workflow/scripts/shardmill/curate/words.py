@@ -89,11 +89,9 @@ def _hash_words(text: Any, ends: Any, letters: Any, grams: Any, edges: Any, is_w
                     point = point << np.uint64(6) | np.uint64(text[at] & 0x3F)
                     at += one
             letter = np.uint64(letters[point])
-            seen, in_words, spaces = (
-                seen + 1,
-                in_words + int(letter != 0),
-                spaces + int(point <= 32),
-            )
+            seen += 1
+            in_words += int(letter != 0)
+            spaces += int(point <= 32)
             grams[count] = word << one
             if letter >= np.uint64(_ALONE):
                 count += np.uint64(word != zero)

@@ -27,7 +27,7 @@ _KNOWN_OPTIONS = {
 }
 
 
-class Layout(msgspec.Struct):
+class DatasetFiles(msgspec.Struct):
     root: str  # shards are named from here
     splits: dict[str, list[str]]  # paths or URLs, in the order of their rows
     settings: dict[str, Any]  # of each Shard
@@ -55,7 +55,7 @@ def _hub_of(dataset: DatasetSource) -> HubFile | None:
     return HubFile("dataset", path, dataset.revision or "", "")
 
 
-def find_layout(record: Record, dataset: DatasetSource) -> Layout:
+def find_layout(record: Record, dataset: DatasetSource) -> DatasetFiles:
     require_package("datasets", "`dataset`")
     path, revision = os.path.expanduser(dataset.path), None
     root = "." if path in BUILDERS else os.path.normpath(path)
@@ -73,7 +73,7 @@ def find_layout(record: Record, dataset: DatasetSource) -> Layout:
     )
 
 
-def _resolve(dataset: DatasetSource, path: str, revision: str | None, root: str) -> Layout:
+def _resolve(dataset: DatasetSource, path: str, revision: str | None, root: str) -> DatasetFiles:
     import datasets
     from huggingface_hub.errors import LocalEntryNotFoundError
 
@@ -99,7 +99,7 @@ def _resolve(dataset: DatasetSource, path: str, revision: str | None, root: str)
     # With other files than the card's, its counts do not apply.
     declared = {} if dataset.data_files or dataset.data_dir else builder.info.splits or {}
     rows = {str(split): info.num_examples for split, info in declared.items() if info.num_examples}
-    return Layout(root, splits, _settings(builder.info.builder_name, builder.config), rows)
+    return DatasetFiles(root, splits, _settings(builder.info.builder_name, builder.config), rows)
 
 
 def _as_written(file: str, base: str) -> str:
@@ -135,7 +135,7 @@ def _settings(builder: str, config: Any) -> dict[str, Any]:
     return settings
 
 
-def _saved_layout(root: str, dataset: DatasetSource) -> Layout:
+def _saved_layout(root: str, dataset: DatasetSource) -> DatasetFiles:
     """What `save_to_disk` wrote. A lone Dataset answers to `train`."""
     if dataset.name or dataset.data_dir or dataset.data_files:
         raise ShardmillError(f"{root} was written by save_to_disk, so it takes only a `split`.")
@@ -154,4 +154,4 @@ def _saved_layout(root: str, dataset: DatasetSource) -> Layout:
         name: [f"{folder}/{f['filename']}" for f in listed(folder, "state.json", "_data_files")]
         for name, folder in folders.items()
     }
-    return Layout(root, splits, {"format": "arrow", "in_dataset": True})
+    return DatasetFiles(root, splits, {"format": "arrow", "in_dataset": True})

@@ -163,9 +163,8 @@ def _hub_tree(record: Record, folder: str) -> dict[str, Info]:
             *parents, file = name.removeprefix(prefix).split("/")
             entries = top
             for parent in parents:
-                entries = entries.setdefault(parent, {"type": "directory", "entries": {}})[
-                    "entries"
-                ]
+                info = entries.setdefault(parent, {"type": "directory", "entries": {}})
+                entries = info["entries"]
             entries[file] = files[name]
     return top
 

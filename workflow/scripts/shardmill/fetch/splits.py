@@ -17,7 +17,7 @@ from shardmill.corpus.filetypes import COMPRESSIONS
 from shardmill.corpus.read import FileReader
 from shardmill.corpus.shard import FileRange
 from shardmill.errors import ShardmillError
-from shardmill.fetch.dataset import Layout, find_layout, is_remote
+from shardmill.fetch.dataset import DatasetFiles, find_layout, is_remote
 from shardmill.fetch.download import DownloadSpec, get_whole
 from shardmill.fetch.recorded import Record
 from shardmill.fetch.remote import Listed, describe, location, pinned
@@ -68,7 +68,7 @@ def _select(record: Record, dataset: DatasetSource) -> Selection:
     return Selection(root, layout.settings, pieces)
 
 
-def _term(record: Record, layout: Layout, term: str) -> Iterator[SplitFile]:
+def _term(record: Record, layout: DatasetFiles, term: str) -> Iterator[SplitFile]:
     from datasets import ReadInstruction
 
     name = re.split(r"[\[(]", term)[0]
@@ -81,7 +81,8 @@ def _term(record: Record, layout: Layout, term: str) -> Iterator[SplitFile]:
         instruction = ReadInstruction.from_spec(term)
         if "%" in term or "-" in term:
             # A parquet file tells its count cheaply, which is surer than a card.
-            total = layout.declared_rows.get(name, 0) * (layout.settings["format"] != "parquet")
+            is_parquet = layout.settings["format"] == "parquet"
+            total = 0 if is_parquet else layout.declared_rows.get(name, 0)
             if not total:
                 with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
                     list(threads.map(rows_of, set(files)))
@@ -112,7 +113,8 @@ def _term(record: Record, layout: Layout, term: str) -> Iterator[SplitFile]:
 def _whole_files(record: Record, files: list[str]) -> list[SplitFile]:
     for file in files:
         if file.lower().endswith((".zip", ".tar", ".lz4")):
-            raise ShardmillError(f"{file} is an archive. Name it in `files`, with a `reader`.")
+            remedy = ", with a `reader`" if file.lower().endswith(".lz4") else ""
+            raise ShardmillError(f"{file} is an archive. Name it in `files`{remedy}.")
     if not any(map(scheme_of, files)):
         if gone := next((file for file in files if not os.path.isfile(file)), None):
             raise ShardmillError(f"{gone} is missing.")
@@ -122,7 +124,7 @@ def _whole_files(record: Record, files: list[str]) -> list[SplitFile]:
     return [SplitFile(location(listed.address), listed) for listed in describe(record, urls)]
 
 
-def _count_rows(record: Record, layout: Layout, file: SplitFile) -> int:
+def _count_rows(record: Record, layout: DatasetFiles, file: SplitFile) -> int:
     compression = COMPRESSIONS.get(os.path.splitext(file.path)[1].lower(), "")
     # With a transform, readers ask for no field. It is never called.
     source = FileRange(path=file.path, compression=compression, transform="-", **layout.settings)

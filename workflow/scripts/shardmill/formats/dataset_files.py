@@ -1,11 +1,12 @@
 """What passes between a dataset format and its caller."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
+from numpy.typing import NDArray
 
-from shardmill.formats.documents import Documents
+from shardmill.formats.documents import Documents, read_rest
 
 Columns = dict[str, Documents]  # some rows of a packed format, as int32 values
 
@@ -33,7 +34,7 @@ class DataFile(msgspec.Struct, omit_defaults=True):
     details: dict[str, Any] = {}  # what the format's index needs to know of it
 
 
-class Listing(NamedTuple):
+class FinishedSplit(NamedTuple):
     """A finished split, for its index."""
 
     folder: str
@@ -41,6 +42,12 @@ class Listing(NamedTuple):
     files: list[DataFile]  # in order
     fingerprint: str  # changes with the content of any of them
     weights: dict[str, float] | None  # by source
+
+
+def read_bare_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
+    """The `read_ids` of a format with no header."""
+    with open(path, "rb") as file:
+        yield from read_rest(file, dtype)
 
 
 def write_ids(folder: Folder, name: str, header: bytes, batches: Iterable[Documents]) -> DataFile:

@@ -17,13 +17,13 @@ _HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate; no name, time or system
 _LAST_BLOCK = b"\x03\0"  # empty, and marked final
 
 
-class Block(NamedTuple):
+class GzipBlock(NamedTuple):
     deflated: bytes
     crc: int
     size: int
 
 
-def compress_block(content: bytes, level: int) -> Block:
+def compress_block(content: bytes, level: int) -> GzipBlock:
     """Releases the GIL."""
     compressor = (
         isal_zlib.compressobj(FAST_LEVEL, wbits=-15)
@@ -31,7 +31,7 @@ def compress_block(content: bytes, level: int) -> Block:
         else zlib.compressobj(level, wbits=-15)
     )
     deflated = compressor.compress(content) + compressor.flush(zlib.Z_SYNC_FLUSH)
-    return Block(deflated, isal_zlib.crc32(content), len(content))
+    return GzipBlock(deflated, isal_zlib.crc32(content), len(content))
 
 
 def compressor_version(level: int) -> dict[str, str]:
@@ -46,7 +46,7 @@ class GzipWriter:
         self._crc = self._size = 0
         file.write(_HEADER)
 
-    def add(self, block: Block) -> None:
+    def add(self, block: GzipBlock) -> None:
         self._file.write(block.deflated)
         self._crc = isal_zlib.crc32_combine(self._crc, block.crc, block.size)
         self._size += block.size

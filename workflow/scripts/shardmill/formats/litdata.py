@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from shardmill.formats.dataset_files import Columns, DataFile, Folder, Listing
+from shardmill.formats.dataset_files import Columns, DataFile, FinishedSplit, Folder
 from shardmill.formats.documents import read_rest
 
 INDEX = "index.json"
@@ -59,12 +59,12 @@ def write_blocks(
     return files
 
 
-def index(listing: Listing) -> dict[str, str]:
+def index(finished: FinishedSplit) -> dict[str, str]:
     """The parts' indexes as one. litdata's own merge would stamp it with the time."""
     merged = {
-        "chunks": [file.details["chunk"] for file in listing.files],
-        "config": listing.files[0].details["config"],
-        "updated_at": listing.fingerprint,  # readers key their download cache on it
+        "chunks": [file.details["chunk"] for file in finished.files],
+        "config": finished.files[0].details["config"],
+        "updated_at": finished.fingerprint,  # readers key their download cache on it
     }
     return {INDEX: json.dumps(merged, sort_keys=True) + "\n"}
 

@@ -1,18 +1,23 @@
 """Large token shards, and the list of weights and prefixes that Megatron takes as a data path."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-from numpy.typing import NDArray
+from collections.abc import Iterable
 
 from shardmill.errors import ShardmillError
-from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, Listing
-from shardmill.formats.documents import Documents, read_rest
+from shardmill.formats.dataset_files import (
+    DataFile,
+    FileLabel,
+    FinishedSplit,
+    Folder,
+    read_bare_ids,
+)
+from shardmill.formats.documents import Documents
 from shardmill.formats.token_shard import TokenShardWriter
 
 INDEX = "blend.txt"
 MOST_PREFIXES = 32766  # Megatron numbers them with an int16
+
+read_ids = read_bare_ids  # `verify` checks the .idx as that of any token shard
 
 
 def write_file(
@@ -26,31 +31,26 @@ def write_file(
     return DataFile(f"{name}.bin", writer.close()["tokens"], {"source": label.source})
 
 
-def index(listing: Listing) -> dict[str, str]:
-    if len(listing.files) > MOST_PREFIXES:
+def index(finished: FinishedSplit) -> dict[str, str]:
+    if len(finished.files) > MOST_PREFIXES:
         raise ShardmillError(
-            f"{listing.folder} has {len(listing.files):,} files, and Megatron blends at most "
+            f"{finished.folder} has {len(finished.files):,} files, and Megatron blends at most "
             f"{MOST_PREFIXES:,}. Raise `tokens_per_file`."
         )
     totals: Counter[str] = Counter()
-    for file in listing.files:
+    for file in finished.files:
         totals[file.details["source"]] += file.tokens
     blend, prefixes = [], []
-    for file in listing.files:
+    for file in finished.files:
         source = file.details["source"]
         weight: float = file.tokens
-        if listing.weights:
-            weight = listing.weights[source] * file.tokens / totals[source]
-        prefixes.append(f"{listing.folder}/{file.name.removesuffix('.bin')}\n")
+        if finished.weights:
+            weight = finished.weights[source] * file.tokens / totals[source]
+        prefixes.append(f"{finished.folder}/{file.name.removesuffix('.bin')}\n")
         blend.append(f"{weight} {prefixes[-1]}")
     lists = {INDEX: "".join(blend)}
     # Full validation refuses weights. Other validation needs them, or it runs out after one pass.
-    return lists if listing.split == "train" else {"prefixes.txt": "".join(prefixes)} | lists
-
-
-def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
-    with open(path, "rb") as file:  # `verify` checks the .idx as that of any token shard
-        yield from read_rest(file, dtype)
+    return lists if finished.split == "train" else {"prefixes.txt": "".join(prefixes)} | lists
 
 
 def listed_files(index: str) -> list[str]:

@@ -1,13 +1,12 @@
 """nanoGPT's train.bin and val.bin: uint16 ids, and nothing else."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-from numpy.typing import NDArray
+from collections.abc import Iterable
 
 from shardmill.errors import ShardmillError
-from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, write_ids
-from shardmill.formats.documents import Documents, read_rest
+from shardmill.formats.dataset_files import DataFile, FileLabel, Folder, read_bare_ids, write_ids
+from shardmill.formats.documents import Documents
+
+read_ids = read_bare_ids
 
 
 def require_usable(dataset: str, dtype: str, held_out_tokens: int) -> None:
@@ -28,8 +27,3 @@ def write_file(
 ) -> DataFile:
     name = f"{'val' if label.split == 'test' else label.split}.bin"
     return write_ids(folder, name, b"", batches)
-
-
-def read_ids(path: str, tokens: int, block: int, dtype: str) -> Iterator[NDArray[Any]]:
-    with open(path, "rb") as file:
-        yield from read_rest(file, "<u2")

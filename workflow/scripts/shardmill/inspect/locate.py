@@ -67,9 +67,8 @@ class Tracer:
                 )
                 ids += own
                 if sample.has_labels:
-                    loss += read_mask(shard.prefix, piece.document)[
-                        piece.start : piece.stop
-                    ].tolist()
+                    mask = read_mask(shard.prefix, piece.document)
+                    loss += mask[piece.start : piece.stop].tolist()
                     marked = with_loss_marked(tokenizer.decode, own, loss[-len(own) :])
                     documents[-1]["text_with_loss"] = marked
         return {

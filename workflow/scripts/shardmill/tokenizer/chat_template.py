@@ -71,10 +71,8 @@ class ChatTemplate:
         self._variables |= {"documents": None, "add_generation_prompt": False}
         self._form_for = lru_cache(1024)(partial(choose_form, self._render))
 
-        self._skeleton_for, self._markers_for = (
-            lru_cache(1024)(self._skeleton),
-            cache(self._markers),
-        )
+        self._skeleton_for = lru_cache(1024)(self._skeleton)
+        self._markers_for = cache(self._markers)
         self._needles = self._templates["default"].globals[NEEDLES]
         self._is_twofold = self._templates["tool_use"] is not self._templates["default"]
         self._special = pattern_of(guarded := guarded_tokens(folder, frozen))

@@ -19,11 +19,9 @@ GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s
 # A conversion must give the ids of the tokenizer's own library for these.
 _SAMPLES = [
     *("Hello, world! It's 2024: I'LL pay $1234567.89.", " two  spaces,   three \n", "\ta\n\n  b\n"),
-    *(
-        "def f(x):\n    return x.y_z[0]  \n\n",
-        "naïve café ½ Ωμέγα привет 漢字かな 한글 🙂",
-        "a\r\nb",
-    ),
+    "def f(x):\n    return x.y_z[0]  \n\n",
+    "naïve café ½ Ωμέγα привет 漢字かな 한글 🙂",
+    "a\r\nb",
 ]
 
 

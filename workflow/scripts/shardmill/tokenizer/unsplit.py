@@ -13,9 +13,8 @@ ID_BITS, RANK_BITS = 20, 23  # two ids and a merge's rank fill an int64
 REFUSED = 1 << ID_BITS  # in place of an id: a text that needs it is left to `tokenizers`
 
 Opening = Literal["none", "always", "first"]
-_MARKUP = re.compile(
-    r"[<\[|][^ ▁]{2,}"
-)  # such as <pad>: rare in text, and the same when normalized
+# Such as <pad>: rare in text, and the same when normalized.
+_MARKUP = re.compile(r"[<\[|][^ ▁]{2,}")
 _MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 _GEMMA_SPLIT = {  # it finds no space, as the normalizer has left none
     "type": "Split",

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shardmill.corpus.filters.fasttext import PREFIX, score
-from shardmill.corpus.filters.pages import Pages, Rules, Share, Whole
+from shardmill.corpus.filters.pages import Pages, Rules, Share, Whole, require_room
 
 
 class Settings(NamedTuple):
@@ -17,8 +17,7 @@ class Settings(NamedTuple):
 def check(settings: Settings) -> None:
     if settings.min is None and settings.max is None:
         raise ValueError("give `min` or `max`, a probability from 0 to 1")
-    if settings.max is not None and (settings.min or 0) > settings.max:
-        raise ValueError("`max` is below `min`, so no row would be kept")
+    require_room(settings.min, settings.max)
 
 
 def judge(pages: Pages, settings: Settings) -> Rules:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shardmill.corpus.filters.pages import Pages, RowError, Rules
+from shardmill.corpus.filters.pages import Pages, RowError, Rules, require_room
 from shardmill.corpus.readers import Bad, pick
 
 
@@ -24,9 +24,7 @@ class Settings(NamedTuple):
 def check(settings: Settings) -> None:
     if all(value is None for value in settings[1:]):
         raise ValueError("give `min`, `max`, `in`, `not_in` or `matches`")
-    least, most = _bounds(settings)
-    if not least <= most:
-        raise ValueError("`max` is below `min`, so no row would be kept")
+    require_room(*_bounds(settings))
     try:
         re.compile(settings.matches or "")
     except re.error as error:

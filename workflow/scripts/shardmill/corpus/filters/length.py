@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shardmill.corpus.filters.pages import Pages, Rules, Whole
+from shardmill.corpus.filters.pages import Pages, Rules, Whole, require_room
 
 
 class Settings(NamedTuple):
@@ -13,8 +13,7 @@ class Settings(NamedTuple):
 def check(settings: Settings) -> None:
     if settings.min is None and settings.max is None:
         raise ValueError("give `min` or `max`")
-    if settings.max is not None and (settings.min or 1) > settings.max:
-        raise ValueError("`max` is below `min`, so no row would be kept")
+    require_room(settings.min or 1, settings.max)
 
 
 def judge(pages: Pages, settings: Settings) -> Rules:

@@ -70,6 +70,11 @@ class Pages:
         return words_of(*self.characters, self.alive)
 
 
+def require_room(least: float | None, most: float | None) -> None:
+    if least is not None and most is not None and not least <= most:
+        raise ValueError("`max` is below `min`, so no row would be kept")
+
+
 def sums(values: NDArray[Any], edges: NDArray[np.int64]) -> NDArray[np.int64]:
     """Of each page's lines or words."""
     totals, has_any = np.zeros(len(edges) - 1, np.int64), edges[:-1] < edges[1:]

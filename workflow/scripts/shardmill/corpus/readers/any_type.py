@@ -57,8 +57,7 @@ def _is_utf16(start: bytes) -> bool:
             text = codecs.getincrementaldecoder(encoding)().decode(start)
             if {" ", "\n", "\ufeff"}.isdisjoint(text):
                 continue
-            if sum(c.isprintable() or c.isspace() or c == "\ufeff" for c in text) > 0.98 * len(
-                text
-            ):
+            readable = sum(c.isprintable() or c.isspace() or c == "\ufeff" for c in text)
+            if readable > 0.98 * len(text):
                 return True
     return False

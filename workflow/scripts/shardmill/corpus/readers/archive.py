@@ -38,9 +38,8 @@ def read(file: BinaryIO, source: FileRange) -> Iterator[Rows]:
     matched = False
     try:
         for name, size, opened, (before, after) in _LISTS[source.archive](file):
-            name = name.replace("\\", "/").removeprefix(
-                "./"
-            )  # some Windows tools write backslashes
+            # Some Windows tools write backslashes.
+            name = name.replace("\\", "/").removeprefix("./")
             if _HIDDEN.search(f"/{name}/") or not wanted(name):
                 continue
             matched, name = True, name if name.isascii() else without_surrogates(name)[0]

@@ -54,7 +54,8 @@ class _Table:
     def next_block(self) -> bytes:
         """Whole lines. They end between rows too, unless a row is huge or a quote is stray."""
         pieces = [self._file.read(BATCH_BYTES), self._next_line()]
-        quotes, extra = sum(piece.count(b'"') for piece in pieces) * self._source.quotes, 0
+        quotes = sum(piece.count(b'"') for piece in pieces) if self._source.quotes else 0
+        extra = 0
         while quotes % 2 and extra < BATCH_BYTES and (line := self._next_line()):
             pieces.append(line)
             quotes, extra = quotes + line.count(b'"'), extra + len(line)

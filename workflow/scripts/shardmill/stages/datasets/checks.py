@@ -66,9 +66,8 @@ def _check_file(audit: Audit, checks: TokenChecks, layout: Layout, number: int) 
             found = _digests(map(_flat, module.read_ids(path, file.tokens, dataset.block, dtype)))
             expected = (_flat(ids) for span in spans for ids, _ in read_span(span, dataset))
         paths = (span.prefix + end for span in spans for end in endings(has_mask=True))
-        if not audit.sound(
-            *(own for own in paths if own in audit.expected or not own.endswith(MASK))
-        ):
+        needed = (own for own in paths if own in audit.expected or not own.endswith(MASK))
+        if not audit.sound(*needed):
             audit.count(uncompared=1)
         elif found != _digests(expected):
             raise ValueError("it does not hold the tokens of the shards that it was made from")

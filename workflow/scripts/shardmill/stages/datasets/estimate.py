@@ -26,6 +26,6 @@ def estimate(forecast: Forecast) -> Facts:
             disk = (
                 4 * tokens if FORMATS[settings.format].packed else sum(map(forecast.stored, sizes))
             )
-            disk *= 2 if settings.labels else 1
+            disk = 2 * disk if settings.labels else disk
             datasets[name] |= {"tokens": round(tokens), "disk_bytes": forecast.written(disk)}
     return {"datasets": datasets}

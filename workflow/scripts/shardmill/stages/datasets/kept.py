@@ -19,7 +19,7 @@ REASONS = ("", "too_short", "too_long", "no_loss")
 Integers = NDArray[np.int64]
 
 
-class Block(NamedTuple):
+class DocumentPlaces(NamedTuple):
     """Some documents of a shard, in a row."""
 
     first: int  # the number of the first
@@ -33,7 +33,7 @@ class Block(NamedTuple):
         return np.where(self.reasons, 0, self.lengths)
 
 
-def documents_of(prefix: str, dataset: Dataset) -> Iterator[Block]:
+def documents_of(prefix: str, dataset: Dataset) -> Iterator[DocumentPlaces]:
     first = start = 0
     for lengths in read_index(f"{prefix}.idx").length_blocks():
         starts, reasons = start + np.cumsum(lengths) - lengths, np.zeros(len(lengths), np.uint8)
@@ -45,7 +45,7 @@ def documents_of(prefix: str, dataset: Dataset) -> Iterator[Block]:
         reasons[lengths > (dataset.max_tokens or np.inf)] = REASONS.index("too_long")
         # A document of no tokens, which needs `eos: false`, has no position.
         reasons[lengths < max(dataset.min_tokens, 1)] = REASONS.index("too_short")
-        yield Block(first, starts, lengths, reasons)
+        yield DocumentPlaces(first, starts, lengths, reasons)
         first, start = first + len(lengths), start + int(lengths.sum())
 
 

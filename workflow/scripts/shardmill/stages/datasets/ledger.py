@@ -6,7 +6,7 @@ from typing import Any
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.catalog import FORMATS, format_module
-from shardmill.formats.dataset_files import Listing
+from shardmill.formats.dataset_files import FinishedSplit
 from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.job import digest
 from shardmill.jobs.run import Run
@@ -28,8 +28,8 @@ def index_dataset(spec: IndexSpec, run: Run) -> dict[str, Any]:
             _require_training_data(layout, ledger)
         if files and (index := getattr(format_module(spec.dataset.format), "index", None)):
             fingerprint = digest([hashes[f"{folder}/{file.name}"] for file in files])[:16]
-            listing = Listing(folder, split, files, fingerprint, spec.weights)
-            for name, content in index(listing).items():
+            finished = FinishedSplit(folder, split, files, fingerprint, spec.weights)
+            for name, content in index(finished).items():
                 run.write(f"{folder}/{name}", content.encode())
     return {}
 
@@ -92,10 +92,8 @@ def _require_training_data(layout: Layout, ledger: Ledger) -> None:
         if ledger["dropped"].keys() - {"no_loss"}:
             remedies += ["widen `min_tokens` and `max_tokens`"]
             remedies += ["raise `context_length`"] if layout.dataset.packing else []
-        cause, remedy = (
-            _cause_of_empty(layout.dataset.context_length, ledger),
-            " or ".join(remedies),
-        )
+        cause = _cause_of_empty(layout.dataset.context_length, ledger)
+        remedy = " or ".join(remedies)
         raise ShardmillError(f"datasets.{name} has nothing to train on: {cause}. {remedy}.")
     kept = {shard.source for shard in layout.shards if shard.tokens}
     for source in sorted(set(layout.spec.weights or ()) - kept):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from shardmill.errors import ShardmillError
 from shardmill.formats.documents import Documents
-from shardmill.formats.gzip_blocks import Block, GzipWriter, compress_block, compressor_version
+from shardmill.formats.gzip_blocks import GzipBlock, GzipWriter, compress_block, compressor_version
 from shardmill.formats.token_file import TokenFile
 from shardmill.jobs.run import Run
 from shardmill.stages.exports.lines import LineFormatter
@@ -48,7 +48,7 @@ def _write_file(
             yield row, rows
             row += len(rows.lengths)
 
-    def compressed(batch: tuple[int, Documents]) -> tuple[Block, int, int]:
+    def compressed(batch: tuple[int, Documents]) -> tuple[GzipBlock, int, int]:
         lines = formatter.lines(*batch)
         block = compress_block(b"".join(lines), export.compression_level)
         return block, len(lines), len(batch[1].ids)

@@ -86,9 +86,8 @@ class _MixChecks:
             if part.split == "train":
                 leaks["is held out for validation"] = is_held_out
                 if self._test:
-                    leaks["is also in the mix's test split"] = self._test.has(
-                        self._row_keys(origins)
-                    )
+                    is_in_test = self._test.has(self._row_keys(origins))
+                    leaks["is also in the mix's test split"] = is_in_test
             elif part.split == "val" and self._whole:
                 leaks["is a training row"] = ~is_held_out
             for cause, found in leaks.items():

@@ -55,16 +55,16 @@ def extract(
         yield Records(entries, bodies)
 
 
-Block = tuple[range, list[TextRow] | None]
+RowRange = tuple[range, list[TextRow] | None]
 Chosen = tuple[range, Array, list[TextRow] | None]
 
 
-def _row_blocks(member: Member) -> Iterator[Block]:
+def _row_blocks(member: Member) -> Iterator[RowRange]:
     rows = range(os.path.getsize(member.verdicts))
     return ((rows[start : start + _BLOCK_ROWS], None) for start in rows[::_BLOCK_ROWS])
 
 
-def _choose(blocks: Iterator[Block], picks: Picks) -> Iterator[Chosen]:
+def _choose(blocks: Iterator[RowRange], picks: Picks) -> Iterator[Chosen]:
     for block, texts in blocks:
         for rows, some in picks.within(block):
             yield rows, some, texts and [texts[i] for i in (some["row"] - block.start).tolist()]

@@ -89,7 +89,7 @@ def _add_mix(plan: Plan, config: Config, selection: SliceSpec | BudgetSpec) -> N
             ),
             stage="Shuffle",
             work=work,
-            threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 1 + reads,
+            threads=1 + work // TEXT_BYTES_PER_THREAD if encodes else 2 if reads else 1,
             minutes=10 + work // (TEXT_BYTES_PER_MINUTE if encodes else COPY_BYTES_PER_MINUTE),
         )
         scatters.append(scatter)

@@ -10,11 +10,16 @@ from shardmill.corpus.filters import FOR_ENGLISH
 from shardmill.corpus.verdicts import DUPLICATES
 from shardmill.jobs.built import Built
 from shardmill.printable import format_table
-from shardmill.stages.tokens.judged import Row, judged_shards
+from shardmill.stages.tokens.judged import Judged, Row, judged_shards
 from shardmill.stages.tokens.spec import examples_path
 
 NEARLY_ALL = 0.85
 EXAMPLES_PER_REASON = 2
+
+
+def filter_names(manifest: Mapping[str, Any], source: str) -> list[str]:
+    filters = manifest["config"]["sources"][source].get("filters", ())
+    return [name for item in filters for name in item]
 
 
 def steps_of(filters: Sequence[str], dropped: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -65,9 +70,7 @@ def funnels(built: Built, manifest: dict[str, Any]) -> dict[str, dict[str, Any]]
     """For the report: of each source that drops rows, its steps, and examples for each reason."""
     found = {}
     for name, source in manifest["sources"].items():
-        filters = [
-            own for item in manifest["config"]["sources"][name].get("filters", ()) for own in item
-        ]
+        filters = filter_names(manifest, name)
         shards = judged_shards(built, name) if source["dropped"] else []
         shards = [own for own in shards if examples_path(own.receipt.job) in own.receipt.files]
         examples = {}
@@ -88,5 +91,5 @@ def funnels(built: Built, manifest: dict[str, Any]) -> dict[str, dict[str, Any]]
     return found
 
 
-def _examples(shard: Any, reason: str) -> Any:
+def _examples(shard: Judged, reason: str) -> Any:
     return msgspec.json.decode(Path(examples_path(shard.receipt.job)).read_bytes()).get(reason, ())

@@ -13,7 +13,7 @@ from shardmill.jobs.receipt import Receipt
 from shardmill.paths import TOKENS_MANIFEST
 from shardmill.printable import format_table
 from shardmill.stages.tokens.curation.ledger import curation_ledgers, curation_summary
-from shardmill.stages.tokens.funnel import filter_summary
+from shardmill.stages.tokens.funnel import filter_names, filter_summary
 from shardmill.stages.tokens.judged import judged_shards
 from shardmill.stages.tokens.profile import BAD_ROWS_SHOWN
 from shardmill.stages.tokens.provenance import provenance
@@ -101,9 +101,8 @@ def summary(manifest: Ledger) -> Iterator[str]:
     shown = None if manifest["tokenizer"] else -2
     yield "\n".join([format_table(header[:shown], [row[:shown] for row in rows]), *notes])
     for name, source in manifest["sources"].items():
-        if filters := manifest["config"]["sources"][name].get("filters"):
-            order = [own for item in filters for own in item]
-            yield filter_summary(name, order, source["rows"], source["dropped"])
+        if filters := filter_names(manifest, name):
+            yield filter_summary(name, filters, source["rows"], source["dropped"])
     yield from curation_summary(manifest)
 
 

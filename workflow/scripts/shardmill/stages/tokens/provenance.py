@@ -28,8 +28,16 @@ def pin_job(listings: dict[str, "Listing"]) -> Job | None:
             commits |= {name: pinned.stats[name]} if pinned and name in pinned.stats else {}
         elif hubs := list(filter(None, map(hub_file, listing.addresses.values()))):
             commits[name] = {hub.repository: hub.revision for hub in hubs}
-    names = {"rule": "pin", "key": "commits", "entry": "build/commits", "step": f"{__name__}:pin"}
-    return Job(title="Record the Hub commits", spec=PinSpec(commits), **names) if commits else None  # type: ignore[arg-type]
+    if not commits:
+        return None
+    return Job(
+        rule="pin",
+        key="commits",
+        entry="build/commits",
+        title="Record the Hub commits",
+        step=f"{__name__}:pin",
+        spec=PinSpec(commits),
+    )
 
 
 def pin(spec: PinSpec, run: Run) -> dict[str, Any]:

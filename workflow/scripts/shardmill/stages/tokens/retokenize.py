@@ -23,8 +23,8 @@ DOCUMENTS_PER_FILE = 32  # a file is read whole for them, so a sample keeps to a
 LONGEST_CHARACTERS = 1 << 20  # `tokenizers` needs about 100 bytes for each
 
 
-class Claim(NamedTuple):
-    """That a document of a token shard is a row's text."""
+class Sampled(NamedTuple):
+    """A document of a token shard, and the row whose text it should be."""
 
     prefix: str
     document: int
@@ -37,7 +37,7 @@ class Retokenizer:
     def __init__(self, audit: Audit, rules: Rules, shards: list[Judged]) -> None:
         """Chooses the shards from which the sample of each source and mix will come."""
         self._audit, self._rules, self._encoder = audit, rules, Encoder(may_be_fast=False)
-        self._claims: dict[str, list[Claim]] = defaultdict(list)  # by job
+        self._samples: dict[str, list[Sampled]] = defaultdict(list)  # by job
         self.quotas: dict[str, int] = {}  # of documents, by the job of each chosen shard
         by_source = defaultdict(list)
         for shard in shards if audit.sample else ():
@@ -68,62 +68,64 @@ class Retokenizer:
             self.add(stored, sorted(draw.sample(documents, min(count, len(documents)))))
 
     def add(self, stored: Stored, documents: list[int], suspect: bool = False) -> None:
-        for document, row in zip(
-            documents, stored.rows_of(documents) if documents else (), strict=True
-        ):
-            self._claims[row.shard.receipt.job].append(Claim(stored.prefix, document, row, suspect))
+        rows = stored.rows_of(documents) if documents else ()
+        for document, row in zip(documents, rows, strict=True):
+            self._samples[row.shard.receipt.job].append(
+                Sampled(stored.prefix, document, row, suspect)
+            )
 
     def run(self) -> None:
-        audit, by_shard = self._audit, [claims for _, claims in sorted(self._claims.items())]
+        audit, by_shard = self._audit, [sample for _, sample in sorted(self._samples.items())]
         with audit.progress("Tokenizing again", len(by_shard), "file"):
             obstacles = audit.each(self._check_shard, by_shard)
         if met := list(filter(None, obstacles)):
             audit.unchecked.append(f"{len(met):,} file(s) of the sample: {some(met, 3, '; ')}")
-        for claims, obstacle in zip(by_shard, obstacles, strict=True):
-            for claim in {c.prefix: c for c in claims if c.suspect and obstacle}.values():
-                self.unsettled(claim.prefix, claim.document)
+        for sample, obstacle in zip(by_shard, obstacles, strict=True):
+            for sampled in {c.prefix: c for c in sample if c.suspect and obstacle}.values():
+                self.unsettled(sampled.prefix, sampled.document)
 
-    def _check_shard(self, claims: list[Claim]) -> str:
+    def _check_shard(self, sample: list[Sampled]) -> str:
         """Returns what kept it from reading the shard, if anything did."""
         try:
-            require_as_built(self._audit, claims[0].row.shard)
-            self._compare(claims[0].row.shard, claims)
+            require_as_built(self._audit, sample[0].row.shard)
+            self._compare(sample[0].row.shard, sample)
         except (ShardmillError, OSError) as error:
             return str(error).rstrip(".")
         finally:
             self._audit.advance(1)
         return ""
 
-    def _compare(self, shard: Judged, claims: list[Claim]) -> None:
-        audit, waiting = self._audit, sorted(claims, key=lambda claim: -claim.row.position)
-        for position, texts, verdicts, *_ in filter(
-            None, (s.batch for s in read_shard(shard.spec))
-        ):
+    def _compare(self, shard: Judged, sample: list[Sampled]) -> None:
+        audit, waiting = self._audit, sorted(sample, key=lambda sampled: -sampled.row.position)
+        batches = (step.batch for step in read_shard(shard.spec) if step.batch)
+        for position, texts, verdicts, *_ in batches:
             if audit.sound(shard.verdicts):
                 stored = np.fromfile(shard.verdicts, np.uint8, len(texts), offset=position)
                 if not np.array_equal(stored.clip(max=DROPPED), verdicts.clip(max=DROPPED)):
                     audit.wrong(shard.verdicts, "the shard's rows are not split as it says")
                     return  # and so its documents' rows are not known
             while waiting and waiting[-1].row.position < position + len(texts):
-                claim = waiting.pop()
-                self._judge(claim, texts[claim.row.position - position])
-        for claim in waiting:
-            audit.wrong(f"{claim.prefix}.bin", f"it holds {claim.row}, which does not exist")
+                sampled = waiting.pop()
+                self._judge(sampled, texts[sampled.row.position - position])
+        for sampled in waiting:
+            audit.wrong(f"{sampled.prefix}.bin", f"it holds {sampled.row}, which does not exist")
 
-    def _judge(self, claim: Claim, text: str) -> None:
-        if len(text) > LONGEST_CHARACTERS and not claim.suspect:
+    def _judge(self, sampled: Sampled, text: str) -> None:
+        if len(text) > LONGEST_CHARACTERS and not sampled.suspect:
             return
         self._audit.count(retokenized=1)
-        if read_document(claim.prefix, claim.document).tolist() != self.encode(text):
-            cause = "is a validation document, not" if claim.suspect else "does not have the ids of"
-            self._audit.wrong(
-                f"{claim.prefix}.bin", f"document {claim.document:,} {cause} {claim.row}"
+        if read_document(sampled.prefix, sampled.document).tolist() != self.encode(text):
+            cause = (
+                "is a validation document, not" if sampled.suspect else "does not have the ids of"
             )
-        elif self._audit.sound(mask := claim.prefix + MASK):
+            self._audit.wrong(
+                f"{sampled.prefix}.bin", f"document {sampled.document:,} {cause} {sampled.row}"
+            )
+        elif self._audit.sound(mask := sampled.prefix + MASK):
             loss = self._encoder.loss_of([text], self._encoder.encode([text])).ids
-            if not np.array_equal(read_mask(claim.prefix, claim.document), loss):
+            if not np.array_equal(read_mask(sampled.prefix, sampled.document), loss):
                 self._audit.wrong(
-                    mask, f"document {claim.document:,} lacks the mask of {claim.row}"
+                    mask, f"document {sampled.document:,} lacks the mask of {sampled.row}"
                 )
 
     def unsettled(self, prefix: str, number: int) -> None:

@@ -45,10 +45,8 @@ def _check_file(
             for row in drawn.intersection(range(first, first + len(texts))):
                 if checks and len(text := texts[row - first]) <= LONGEST_CHARACTERS:
                     audit.count(retokenized=1)
-                    if (
-                        checks.retokenizer.encode(text)
-                        != read_document(origin.prefix, row).tolist()
-                    ):
+                    stored = read_document(origin.prefix, row).tolist()
+                    if checks.retokenizer.encode(text) != stored:
                         raise ValueError(f"row {row:,} is not the text of that document's tokens")
             first += len(texts)
         audit.count(documents=first)

@@ -30,8 +30,8 @@ def close_text(spec: CloseSpec, run: Run) -> dict[str, Any]:
     for split in (split for split in spec.splits if ledger[split]["files"]):
         own = (file.path[len(folder) + 1 :] for file in files if file.split == split)
         hidden = [path for path in own if "/." in path or "/__" in path]  # from a pattern
-        usual = [f"{split}/**/*{format_module(spec.format).EXTENSION}"]
-        patterns[split] = usual[: ledger[split]["files"] - len(hidden)] + hidden
+        usual = f"{split}/**/*{format_module(spec.format).EXTENSION}"
+        patterns[split] = [usual, *hidden] if ledger[split]["files"] > len(hidden) else hidden
     about = f"The kept rows of {', '.join(spec.sources)}, built with Shardmill."
     text = f"{about}\n\n```\n{summary(spec.name, ledger)}\n```"
     columns = unified(file.columns for file in files)

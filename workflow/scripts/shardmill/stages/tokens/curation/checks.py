@@ -93,12 +93,9 @@ class CurationChecks:
     def _texts(self, shard: Judged, positions: list[int]) -> dict[int, str]:
         require_as_built(self._audit, shard)
         wanted, texts = sorted(set(positions), reverse=True), {}
-        for step in read_shard(
-            ShardSpec(shard.spec.shard, Validation(), filters=shard.spec.filters)
-        ):
-            while (
-                (batch := step.batch) and wanted and wanted[-1] < batch.position + len(batch.texts)
-            ):
+        spec = ShardSpec(shard.spec.shard, Validation(), filters=shard.spec.filters)
+        for batch in (step.batch for step in read_shard(spec) if step.batch):
+            while wanted and wanted[-1] < batch.position + len(batch.texts):
                 position = wanted.pop()
                 texts[position] = batch.texts[position - batch.position]
             if not wanted:

@@ -73,10 +73,8 @@ def list_dropped(spec: DroppedSpec, run: Run) -> dict[str, Any]:
     }
     with pq.ParquetWriter(run.stage(dropped_path(key)), SCHEMA, compression="zstd") as writer:
         for first, verdicts in blocks_of(shard.verdicts, count=1 << 18):
-            block, positions = (
-                range(first, first + len(verdicts)),
-                np.flatnonzero(verdicts >= DROPPED),
-            )
+            block = range(first, first + len(verdicts))
+            positions = np.flatnonzero(verdicts >= DROPPED)
             files, rows = shard.row_keys(first + positions)
             matched = np.full((5, len(verdicts)), None, object)
             if FILES in places:
@@ -104,18 +102,15 @@ def explained(shard: Judged, position: int, verdict: str) -> dict[str, Any]:
     key, here = shard.receipt.key, range(position, position + 1)
     if verdict == "contaminated":
         (hit,) = records_in(path_of(key, "hits"), HIT, here)
-        return {
-            "match": described(Places(ITEMS), hit["item"])
-            | {"similarity": int(hit["percent"]) / 100}
-        }
+        item = described(Places(ITEMS), hit["item"])
+        return {"match": item | {"similarity": int(hit["percent"]) / 100}}
     if path_of(key, "copies") not in shard.spec.curated:
         return {}
     for member in records_in(path_of(key, "members"), MEMBER, here):
         match = described(Places(FILES), member["kept"])
         match["similarity"] = min(int(member["similarity"]), 100) / 100
-        return {"copies": int(member["copies"])} | (
-            {"match": match} if verdict in DUPLICATES else {}
-        )
+        copies = {"copies": int(member["copies"])}
+        return {**copies, "match": match} if verdict in DUPLICATES else copies
     return {}
 
 

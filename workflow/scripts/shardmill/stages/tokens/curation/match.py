@@ -65,10 +65,8 @@ def _entries(spec: MatchSpec, scans: list[Scanned], kind: int, run: Run) -> Iter
     spans = []
     for number, scan in enumerate(scans):
         for start in (starts[kind] for starts in scan.runs):
-            offset = start + 4 * width * spec.partition
-            first, *_, stop = np.fromfile(
-                path_of(scan.key, "keys"), "<u4", width + 1, "", offset
-            ).tolist()
+            path, offset = path_of(scan.key, "keys"), start + 4 * width * spec.partition
+            first, *_, stop = np.fromfile(path, "<u4", width + 1, "", offset).tolist()
             spans.append((number, start + table + first * stored.itemsize, stop - first))
 
     def pieces() -> Iterator[Records]:

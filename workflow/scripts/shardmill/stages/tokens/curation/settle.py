@@ -61,20 +61,15 @@ def settle_matches(spec: dict[str, Any], run: Run) -> dict[str, Any]:
             for start in range(0, scan.rows, BLOCK_RECORDS):
                 rows = range(scan.first, scan.first + scan.rows)[start:][:BLOCK_RECORDS]
                 own, kept, similarity, copies = clusters.within(rows)
-                members.write(
-                    np.rec.fromarrays([own - scan.first, kept, similarity, copies], MEMBER).data
-                )
+                columns = [own - scan.first, kept, similarity, copies]
+                members.write(np.rec.fromarrays(columns, MEMBER).data)
                 reasons, gone = np.zeros(len(rows), np.uint8), own != kept
-                reasons[own[gone] - rows.start] = np.where(
-                    similarity[gone] == SAME_TEXT, exact, near
-                )
+                is_exact = similarity[gone] == SAME_TEXT
+                reasons[own[gone] - rows.start] = np.where(is_exact, exact, near)
                 drops.write(reasons.data)
-                counts = np.bincount(
-                    np.searchsorted([*ends.values()], kept[gone], "right")
-                ).tolist()
-                overlap[scan.key.partition("/")[0]] += Counter(
-                    dict(zip(ends, counts, strict=False))
-                )
+                sources = np.searchsorted([*ends.values()], kept[gone], "right")
+                counts = dict(zip(ends, np.bincount(sources).tolist(), strict=False))
+                overlap[scan.key.partition("/")[0]] += Counter(counts)
                 top = np.argsort(-copies[~gone], kind="stable")[:LARGEST_CLUSTERS]
                 found = zip(copies[~gone][top].tolist(), own[~gone][top].tolist(), strict=True)
                 largest = nlargest(LARGEST_CLUSTERS, [*largest, *found], lambda pair: pair[0])
