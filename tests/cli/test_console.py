@@ -62,6 +62,9 @@ def test_a_failure_names_its_cause_below_the_bars(project):
     project.write("data/1.jsonl", "{broken\n")
     status, shown = on_terminal(project)
     assert status and "data/1.jsonl" in shown.rpartition("%|")[2].partition("1 job(s) failed")[2]
+    assert "Error in rule" not in shown and "CalledProcessError" not in shown
+    project.config["bad_rows"] = "skip"
+    assert "web had 1 bad row(s), which were skipped" in on_terminal(project)[1]
 
 
 # A job that starts just after a Ctrl-C gets no signal of its own.

@@ -9,19 +9,22 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from tqdm import tqdm
 
-from shardmill.jobs.failures import is_interruption
+from shardmill.jobs import client
+from shardmill.jobs.failures import errors_of, is_interruption
 from shardmill.jobs.job import Job
 from shardmill.jobs.run import PROGRESS_LINE
 from shardmill.paths import MANIFEST_JOB
 from shardmill.printable import printable
 
-_CHATTER = ("run_info", "resources_info", "job_started")  # events, before the first job
+# Events and messages from before the first job.
+_CHATTER = ("run_info", "resources_info", "job_started", "Using shell", "Conda env", "Select jobs")
 _LAYOUT = "{desc:<12}{percentage:3.0f}%|{bar:25}| {total_fmt:>5}B {rate_noinv_fmt:>9} {times:>13}"
 _END = "\0"
 
@@ -52,12 +55,12 @@ class ProgressBars(logging.Filter):
         self._totals = Counter[str]()
         self._bars: dict[str, _Bar] = {}
         self._running: dict[str, tuple[Job, int]] = {}  # by title, with the bytes that are shown
-        self._is_interrupted = False
+        self._is_interrupted, self._started = False, time.time() - 1
 
     def filter(self, record: logging.LogRecord) -> bool:
         event = str(getattr(record, "event", ""))
         if self._jobs is None and event != "job_info":
-            return event not in _CHATTER
+            return event not in _CHATTER and not str(record.msg).startswith(_CHATTER)
         with tqdm.get_lock():
             if self._is_interrupted:  # the jobs that were cancelled report errors
                 return False
@@ -71,10 +74,16 @@ class ProgressBars(logging.Filter):
                 self._close_bars()
                 self._is_interrupted = True
                 return True
-            elif record.levelno >= logging.WARNING:
+            elif record.levelno >= logging.WARNING and not self._is_explained(record):
                 with tqdm.external_write_mode():
                     self._handler.emit(record)
         return False
+
+    def _is_explained(self, record: logging.LogRecord) -> bool:
+        """Whether it is Snakemake's long account of a failure that the job itself has worded."""
+        if job := (self._jobs or {}).get(vars(record).get("jobid", -1)):
+            return any(errors_of([job], self._started))
+        return "CalledProcessError" in (text := str(record.msg)) and client.__file__ in text
 
     def _start(self, number: int) -> None:
         if self._jobs is None:

@@ -36,7 +36,7 @@ class Ending(logging.Filter):
 
     def report(self, folder: str, jobs: Iterable[Job], since: float) -> None:
         with contextlib.suppress(OSError), contextlib.chdir(folder):
-            errors = list(_errors(jobs, since))
+            errors = list(errors_of(jobs, since))
             if self._is_interrupted:
                 errors = [error for error in errors if not error.endswith(_CANCELLED)]
             if errors:
@@ -47,7 +47,8 @@ class Ending(logging.Filter):
                 print(f"\n{advice}", file=sys.stderr)
 
 
-def _errors(jobs: Iterable[Job], since: float) -> Iterator[str]:
+def errors_of(jobs: Iterable[Job], since: float) -> Iterator[str]:
+    """As their logs tell them."""
     for job in jobs:
         log = log_path(job.id)
         if job.reason and os.path.exists(log) and os.path.getmtime(log) >= since:

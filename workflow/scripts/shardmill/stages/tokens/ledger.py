@@ -10,7 +10,7 @@ from shardmill.corpus.verdicts import CURATED, SPLITS, Validation
 from shardmill.errors import ShardmillError
 from shardmill.jobs.built import Built, UnbalancedError
 from shardmill.jobs.receipt import Receipt
-from shardmill.paths import TOKENS_MANIFEST
+from shardmill.paths import BAD_ROWS, TOKENS_MANIFEST
 from shardmill.printable import format_table
 from shardmill.stages.tokens.curation.ledger import curation_ledgers, curation_summary
 from shardmill.stages.tokens.funnel import filter_names, filter_summary
@@ -98,8 +98,14 @@ def summary(manifest: Ledger) -> Iterator[str]:
         and source.get("train_tokens", 0) + source.get("val_tokens", 0)
         and (note := _surprise(source, validation))
     )
+    skipped = (
+        f"{name} had {count:,} bad row(s), which were skipped. {BAD_ROWS}/{name}/ lists them."
+        for name, source in manifest["sources"].items()
+        if (count := source["dropped"].get("bad_row"))
+    )
     shown = None if manifest["tokenizer"] else -2
-    yield "\n".join([format_table(header[:shown], [row[:shown] for row in rows]), *notes])
+    table = format_table(header[:shown], [row[:shown] for row in rows])
+    yield "\n".join([table, *skipped, *notes])
     for name, source in manifest["sources"].items():
         if filters := filter_names(manifest, name):
             yield filter_summary(name, filters, source["rows"], source["dropped"])
