@@ -29,7 +29,20 @@ elif stage == "litdata":
     import litdata  # noqa: F401
 
     widen()
-elif stage == "mix":
+elif stage == "shuffle":
+    import numpy as np
+
+    ids, size = np.fromfile(tokens, dtype), 1024  # about a document
+    rows = ids[: len(ids) // size * size].reshape(-1, size)
+    rows[np.random.default_rng(0).permutation(len(rows))].tofile("floor.out")
+elif stage == "jsonl":
+    import msgspec
+    from isal import igzip
+
+    with igzip.open(text) as lines, igzip.open("floor.out", "wb", compresslevel=3) as packed:
+        while batch := lines.readlines(1 << 20):
+            packed.write(msgspec.json.Encoder().encode_lines(map(msgspec.json.decode, batch)))
+elif stage in ("mix", "parquet"):
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -37,10 +50,13 @@ elif stage == "mix":
     from pyarrow import json
 
     rows = json.read_json(igzip.open(text), json.ReadOptions(use_threads=False)).select(["text"])
-    order = np.random.default_rng(0).permutation(len(rows))
-    indices = pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)])
-    pq.write_table(rows.take(indices), "floor.parquet")
-    shutil.copyfile(tokens, "floor.out")
+    if stage == "parquet":
+        pq.write_table(rows, "floor.parquet", compression="zstd")
+    else:
+        order = np.random.default_rng(0).permutation(len(rows))
+        indices = pa.Array.from_buffers(pa.int64(), len(order), [None, pa.py_buffer(order)])
+        pq.write_table(rows.take(indices), "floor.parquet")
+        shutil.copyfile(tokens, "floor.out")
 else:
     from isal import igzip
 

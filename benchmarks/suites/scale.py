@@ -1,9 +1,10 @@
-"""What a shard costs apart from its text: 10,000 tiny ones against 200, and against one rule.
+"""What a shard costs apart from its text: builds of up to 100,000 tiny ones, and dry runs.
 
-The large build takes about 20 minutes of CPU. `--skip "build of"` leaves only the dry runs.
+The largest build takes about 20 minutes. `--skip "build of"` leaves only the dry runs.
 """
 
 import json
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,39 +12,45 @@ from typing import Any
 from isal import igzip
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from benchmarks.harness import ROOT, Bench, report
+from benchmarks.harness import ROOT, Bench, Command, report
 
-FEW, MANY = 200, 10_000
+COUNTS = (200, 10_000, 100_000)
+COMPARED, DRY = 10_000, 50_000
+LATER_STAGES = {
+    "mixes": {"whole": {"tokens": "all"}},
+    "datasets": {
+        "packed": {"format": "huggingface", "context_length": 64},
+        "joined": {"format": "megatron", "from": "whole"},
+    },
+}
 
 
 def run(bench: Bench) -> None:
     with igzip.open(bench.files[0]) as file:
         texts = [json.loads(line)["text"][:200] for line in islice(file, 500)]
     tokenizer = small_tokenizer(texts, bench.new_path(".json"))
-    folders = {count: write_shards(texts, count, bench.new_path()) for count in (FEW, MANY)}
+    folder = cache(lambda count: write_shards(texts, count, bench.new_path()))
 
-    def config(count: int) -> dict[str, Any]:
-        sources = {"web": {"files": f"{folders[count]}/**/*.jsonl"}}
-        return {"tokenizer": {"name": tokenizer}, "sources": sources}
+    def command(count: int, *arguments: str, **more: Any) -> Command:
+        sources = {"web": {"files": f"{folder(count)}/**/*.jsonl"}}
+        return bench.snakemake({"tokenizer": tokenizer, "sources": sources, **more}, *arguments)
 
-    few, many = (bench.time(f"build of {n:,}", bench.snakemake(config(n))) for n in (FEW, MANY))
     one_rule = [
         *(bench.options.python, "-m", "snakemake", "--dry-run", "--cores", bench.cores),
         *("--snakefile", ROOT / "benchmarks/peers/one_rule.smk"),
-        *("--config", f"folder={folders[MANY]}"),
+        *("--config", f"folder={folder(COMPARED)}"),
     ]
-    rows = [
-        bench.time("one rule, dry run", one_rule),
-        bench.time("shardmill, dry run", bench.snakemake(config(MANY), "--dry-run")),
-        many and bench.time("shardmill, nothing to do", bench.snakemake(config(MANY)), many.folder),
-    ]
-    report(f"{MANY:,} shards", rows)
-    if few and many:
-        scaled = [
-            timing._replace(seconds=timing.seconds / count * 1000)
-            for timing, count in ((few, FEW), (many, MANY))
-        ]
-        report("for each 1,000 shards", scaled)
+    dry_runs = {
+        f"{COMPARED:,}, a workflow of one rule": one_rule,
+        f"{COMPARED:,}": command(COMPARED, "-n"),
+        f"{COMPARED:,}, with dedup": command(COMPARED, "-n", dedup=True),
+        f"{DRY:,}, with a mix and two datasets": command(DRY, "-n", **LATER_STAGES),
+    }
+    report("dry runs", [bench.time(*own) for own in dry_runs.items()])
+    for count in COUNTS:
+        if built := bench.time(f"build of {count:,}", command(count)):
+            again = bench.time("nothing to do", command(count), built.folder)
+            report(f"{1000 * built.seconds / count:.1f} ms a shard", [built, again])
 
 
 def small_tokenizer(texts: list[str], path: Path) -> Path:
