@@ -25,6 +25,7 @@ from shardmill.printable import printable
 from shardmill.wiring import Build
 
 ENVIRONMENT = "../../envs/shardmill.yaml"
+TOKENIZER_FILE = "results/tokenizer/tokenizer.json"
 # Snakemake would expand these, or print them raw. Receipts watch such a file anyway.
 UNDECLARABLE = re.compile(r"[{}\0-\x1f\x7f-\x9f]|<\w+>|^\s|\s$")
 MOST_DECLARED = 64  # Snakemake takes longer over each of many small files than the job does
@@ -137,7 +138,7 @@ class Planned:
         )
 
     def tokenizer(self, wildcards):
-        return declared(results(self._job(wildcards), ["results/tokenizer/tokenizer.json"]))
+        return declared(results(self._job(wildcards), [TOKENIZER_FILE]))
 
     def token_shards(self, wildcards):
         used = job.needs.values() if (job := self._job(wildcards)) else ()

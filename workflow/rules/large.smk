@@ -2,9 +2,15 @@
 # As in private.smk, a name that is gone stops the build here.
 
 from snakemake import utils
+from snakemake.io import _IOFile
+from snakemake.iocontainers import Namedlist
 from snakemake.scheduling.job_scheduler import JobScheduler
 
 from shardmill.jobs.ready import ReadyJobs
+from shardmill.tokenizer.frozen import FREEZE_JOB
+
+COMMON_INPUTS = {PLAN, TOKENIZER_FILE, receipt_path(FREEZE_JOB)}
+SHARED_INPUTS, NO_FILES = {}, Namedlist()
 
 
 def priority_of(job):
@@ -43,6 +49,23 @@ async def oldest_output(original, job):
     return min((time.local_or_storage() for time in times), default=None)
 
 
+def share_common_inputs(original, file, wildcards):
+    """Each shard's job would have 3 kB of its own for the same three files."""
+    if file not in COMMON_INPUTS or file.rule is None or not is_ours(file.rule):
+        return original(file, wildcards)
+    if (key := (file.rule, str(file), *file.flags)) not in SHARED_INPUTS:
+        SHARED_INPUTS[key] = original(file, wildcards)
+    return SHARED_INPUTS[key]
+
+
+def share_guards(original, files, *given, **named):
+    """Every list of files or wildcards has three objects of its own that never change."""
+    original(files, *given, **named)
+    for name in ("index", "sort", "_allowed_overrides"):
+        if name not in files._names:
+            setattr(files, name, getattr(NO_FILES, name))
+
+
 def format_with_own_names(original, job, text, **named):
     """Snakemake would pass every global name of the workflow as an argument, three times a job."""
     if not is_ours(job.rule) or named:
@@ -56,6 +79,8 @@ def format_with_own_names(original, job, text, **named):
 
 override(JobScheduler, "open_jobs", next_in_line)
 override(JobScheduler, "remaining_jobs", remaining_jobs)
+override(_IOFile, "apply_wildcards", share_common_inputs)
+override(Namedlist, "__init__", share_guards)
 override(DAG, "finish", forget_finished)
 override(SnakemakeJob, "output_mintime", oldest_output)
 override(SnakemakeJob, "format_wildcards", format_with_own_names)
