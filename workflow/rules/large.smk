@@ -10,6 +10,7 @@ from shardmill.jobs.ready import ReadyJobs
 from shardmill.tokenizer.frozen import FREEZE_JOB
 
 COMMON_INPUTS = {PLAN, TOKENIZER_FILE, receipt_path(FREEZE_JOB)}
+MANY_INPUTS = 1000
 SHARED_INPUTS, NO_FILES = {}, Namedlist()
 
 
@@ -25,7 +26,10 @@ def next_in_line(original, scheduler):
     if not isinstance(ready := private(dag, "_ready_jobs"), ReadyJobs):
         dag._ready_jobs = ReadyJobs(priority_of)
         dag._ready_jobs.update(ready)
-    return dag._ready_jobs.next_in_line(max(private(scheduler, "resources")["_cores"], 1))
+    free = max(private(scheduler, "resources")["_cores"], 1)
+    jobs = sorted(dag._ready_jobs.next_in_line(free), key=lambda job: -job.priority)
+    # Weighing a job takes the size of each of its inputs, so one with many waits for its turn.
+    return jobs[:free] + [job for job in jobs[free:] if len(job.input) <= MANY_INPUTS]
 
 
 # It also lists all the remaining jobs each time, which the greedy scheduler never looks at.
@@ -66,6 +70,11 @@ def share_guards(original, files, *given, **named):
             setattr(files, name, getattr(NO_FILES, name))
 
 
+def is_piped(original, job, path):
+    """For each input, Snakemake would search all the jobs before, which is quadratic."""
+    return (job.pipe_group is not None or not is_ours(job.rule)) and original(job, path)
+
+
 def format_with_own_names(original, job, text, **named):
     """Snakemake would pass every global name of the workflow as an argument, three times a job."""
     if not is_ours(job.rule) or named:
@@ -83,4 +92,5 @@ override(_IOFile, "apply_wildcards", share_common_inputs)
 override(Namedlist, "__init__", share_guards)
 override(DAG, "finish", forget_finished)
 override(SnakemakeJob, "output_mintime", oldest_output)
+override(SnakemakeJob, "is_pipe_or_service_input", is_piped)
 override(SnakemakeJob, "format_wildcards", format_with_own_names)

@@ -85,4 +85,4 @@ def _row_text(row: dict[str, Any]) -> str:
         for place in row["in"]
     ]
     table = format_table(["in", "split", "samples"], places)
-    return f"{title}\n{table}" if places else f"{title} No such sample holds it."
+    return f"{title}\n{table}" if places else f"{title} No sample holds it."
