@@ -55,9 +55,9 @@ async def oldest_output(original, job):
 
 def share_common_inputs(original, file, wildcards):
     """Each shard's job would have 3 kB of its own for the same three files."""
-    if file not in COMMON_INPUTS or file.rule is None or not is_ours(file.rule):
+    if file not in COMMON_INPUTS or (owner := file.rule) is None or not is_ours(owner):
         return original(file, wildcards)
-    if (key := (file.rule, str(file), *file.flags)) not in SHARED_INPUTS:
+    if (key := (owner, str(file), *file.flags)) not in SHARED_INPUTS:
         SHARED_INPUTS[key] = original(file, wildcards)
     return SHARED_INPUTS[key]
 
