@@ -6,6 +6,8 @@ TORCH := torch==2.13.0
 TOKENIZERS_1 := tokenizers==1.0.1
 # snakefmt looks for shfmt here.
 export PATH := $(abspath $(BIN)):$(PATH)
+# The tests use little of their large libraries, so these are compiled when first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slurm test-faults test-trainers lint format schema pins environment
 
@@ -53,8 +55,8 @@ $(VENV)/runtime.done: envs/requirements.txt pyproject.toml
 
 # torch is installed apart, so that each platform gets its own build with what that build needs.
 $(VENV)/test.done: envs/requirements-test.txt $(VENV)/runtime.done
-	$(PIP) --no-deps --requirement envs/requirements-test.txt
-	$(PIP) --no-warn-conflicts $(TORCH)
+	$(PIP) --no-compile --no-deps --requirement envs/requirements-test.txt
+	$(PIP) --no-compile --no-warn-conflicts $(TORCH)
 	touch $@
 
 # transformers needs tokenizers 0.23, so the tests find 1.0 in a folder of its own.
