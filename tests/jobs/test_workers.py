@@ -122,6 +122,26 @@ def test_a_worker_that_dies_fails_its_job_with_the_likely_cause(project, number,
     assert_none_left(project)
 
 
+# The kernel may announce a request after the worker has read it. A byte more does so every time.
+LATE_CLIENT = """
+from shardmill.jobs import client, workers
+
+workers.admit_workers()
+worker = client.start_worker("late")
+assert client._hand_over(worker, b"tokenize/web/0\\x001")
+worker.send(b"!")
+assert worker.recv(1) == b"\\0"
+"""
+
+
+def test_a_late_signal_for_the_request_does_not_end_the_worker(project):
+    project.write("data/0.jsonl", jsonl(texts(30)))
+    project.build()
+    (receipt := project.results / ".shardmill/receipts/tokenize/web/0.json").unlink()
+    run([sys.executable, "-c", LATE_CLIENT], project.folder)
+    assert receipt.exists()
+
+
 def test_a_crash_reaches_its_own_log_and_no_other_shard(project):
     add_shards(project, texts(30), ["crash"], texts(1))
     output = project.snakemake("--keep-going", cores=1, fails=True)

@@ -41,8 +41,9 @@ def main(arguments: list[str]) -> None:
     else:
         client = socket.socket(fileno=os.dup(0))
     _let_go_of(0)
-    while client and (job := _take_job(client)):
-        with dying_with(client):
+    while client and (order := _take_job(client)):
+        job, tether = order
+        with tether, dying_with(tether):
             succeeded = run_job(*job, warm_up_others=partial(_warm_up_others, name))
             _let_go_of(1, 2)
         # Before the answer, so that the next job finds this worker.
@@ -53,15 +54,16 @@ def main(arguments: list[str]) -> None:
     os._exit(0)
 
 
-def _take_job(client: socket.socket) -> list[str]:
-    """The arguments of `shardmill job`, or none if the worker is to leave."""
-    request, streams, _, _ = socket.recv_fds(client, 1 << 16, 2)
+def _take_job(client: socket.socket) -> tuple[list[str], socket.socket] | None:
+    """The arguments of `shardmill job` and the client's tether, unless the worker is to leave."""
+    request, given, _, _ = socket.recv_fds(client, 1 << 16, 3)
     if b"\0" not in request:
-        return []
+        return None
+    *streams, tether = given
     for number, stream in enumerate(streams, 1):
         os.dup2(stream, number)
         os.close(stream)
-    return os.fsdecode(request).split("\0")
+    return os.fsdecode(request).split("\0"), socket.socket(fileno=tether)
 
 
 def _warm_up_others(name: str, load: Callable[[], object], threads: list[int]) -> None:

@@ -3,7 +3,8 @@
 It starts once for each job, so it runs under `python -I -S` and imports no module that takes time.
 
 An idle worker listens on a socket in the build's private folder. It accepts one connection, takes
-the job with the client's stdout and stderr, and answers with its pid and then with one status byte.
+the job with the client's stdout and stderr, and answers with one status byte. With the job comes a
+tether: a socket on which the client never sends, and whose closing ends the worker.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -98,10 +99,14 @@ def _idle_worker(name: str, request: bytes) -> tuple[Socket, int] | None:
 
 def _hand_over(worker: Socket, request: bytes) -> int:
     """The worker's pid, or 0 if it has left or has gone to another client."""
-    streams = b"".join(number.to_bytes(4, sys.byteorder) for number in (1, 2))
+    tether, theirs = _socket.socketpair()
+    given = b"".join(number.to_bytes(4, sys.byteorder) for number in (1, 2, theirs.fileno()))
     try:
-        worker.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
-        return int.from_bytes(worker.recv(4))
+        worker.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, given)])
+        theirs.close()
+        if pid := int.from_bytes(tether.recv(4)):
+            tether.detach()  # so that it stays open until this process ends
+        return pid
     except OSError:
         return 0
 

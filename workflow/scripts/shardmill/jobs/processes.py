@@ -19,7 +19,10 @@ T = TypeVar("T")
 
 @contextmanager
 def dying_with(peer: socket.socket) -> Iterator[None]:
-    """If the silent peer goes, the kernel sends SIGIO, which ends even compiled code."""
+    """If the peer goes, the kernel sends SIGIO, which ends even compiled code.
+
+    The peer must never have sent anything: the signal for its bytes can come after they were read.
+    """
     signal.signal(signal.SIGIO, signal.SIG_DFL)
     fcntl.fcntl(peer, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(peer, fcntl.F_SETFL, os.O_ASYNC)
